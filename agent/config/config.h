@@ -1,0 +1,25 @@
+/* The configuration: the main file, then conf.d beside it. */
+#pragma once
+
+#include "common/text.h"
+#include "probes/settings.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/storvigil/storvigil.yaml"
+
+typedef struct Config {
+    Settings *settings;
+    Strings listen; /* "IP:PORT" or "[IP]:PORT", already checked */
+    bool plaintext;
+    char *socket;
+    struct {
+        char *cert_file, *key_file, *client_ca_file;
+    } tls;
+    Strings expect;
+    Strings ignore;
+} Config;
+
+/* A NULL path is the default one, which need not exist. The error is "FILE:LINE: KEY: why". It can block, and may
+ * run on a worker thread. */
+int config_load(const char *path, Config **ret, Error *error);
+void config_free(Config *config);
+DEFINE_CLEANUP(Config *, config_free)

@@ -1,0 +1,27 @@
+/* The collector's handle on the server child. No call here blocks, and nothing that the child sends is read. */
+#pragma once
+
+#include "agent/config/config.h"
+#include "common/jobs.h"
+
+typedef struct Server Server;
+
+typedef enum Document {
+    DOCUMENT_STATUS,   /* snapshot_to_json(); the server times its age from when it was published */
+    DOCUMENT_EVENTS,   /* a JSON array of event_to_json(), oldest first; sent ahead of the status that it explains */
+    DOCUMENT_COUNTERS, /* the body of /metrics/ceph; NULL while `counters` is off */
+    DOCUMENT_COUNT
+} Document;
+
+/* Binds the listeners and starts the child, which is replaced whenever it dies and dies with the caller.
+ * Called once at start, before any other thread matters, so this one may read files. */
+int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret, Error *error);
+/* Takes a reloaded configuration. On an error the old listeners go on serving. */
+int server_reconfigure(Server *server, const Config *config, Error *error);
+/* Takes over `text`, which came from malloc(). Only the latest of each document matters. */
+void server_publish(Server *server, Document document, char *text);
+void server_stop(Server *server);
+
+/* The child's main(): the same binary, run anew with this as its first argument. */
+#define SERVER_ARGUMENT "--internal-server"
+int server_main(int argc, char **argv);
