@@ -51,4 +51,4 @@ void *list_grow(void *items, size_t count, size_t size) __attribute__((returns_n
     ((list)->items = list_grow((list)->items, (list)->count, sizeof(__typeof__((list)->items[0]))), \
      &(list)->items[(list)->count++])
 #define EACH(item, list) \
-    for (__typeof__(&(list)->items[0]) item = (list)->items; item && item < (list)->items + (list)->count; item++)
+    for (__typeof__((list)->items[0]) *item = (list)->items; item && item < (list)->items + (list)->count; item++)
