@@ -16,7 +16,7 @@ typedef struct Process {
     Owner owner;          /* effective */
 } Process;
 
-/* "/proc/PID/ENTRY". The macro's result lives to the end of the enclosing block. */
+/* "/proc/PID/ENTRY"; a pid of 0 is the agent. The macro's result lives to the end of the enclosing block. */
 #define PROC_PATH_SIZE 96
 const char *format_proc_path(char *path, pid_t pid, const char *entry);
 #define PROC_PATH(pid, entry) format_proc_path((char[PROC_PATH_SIZE]){0}, pid, entry)

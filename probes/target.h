@@ -119,6 +119,8 @@ typedef struct Maintenance {
 } Maintenance;
 
 #define NAME_SIZE 200
+/* Of that, what is kept for the "@" suffix that tells two running daemons of one name apart. */
+#define NAME_SUFFIX_SIZE 12
 
 typedef struct Target {
     char name[NAME_SIZE]; /* clean text */

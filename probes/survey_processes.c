@@ -1,0 +1,88 @@
+/* The process scan, and the rule for which processes are believed. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "probes/probe.h"
+
+static const Recognizer *const recognizers[] = {&ceph_recognizer, &etcd_recognizer};
+
+/* Any user can start a program called etcd, and be root in a user namespace of their own. */
+static bool is_trusted(const Settings *settings, const Process *process)
+{
+    uid_t uid = process->owner.uid;
+    if (uid != 0 && uid != geteuid() && !settings_is_daemon_account(settings, uid))
+        return false;
+    int shared = process_shares_namespace(process->pid, "user");
+    if (shared >= 0)
+        return shared;
+    /* An agent that is not root may not look at the namespace, but may read its map. */
+    AUTO_BUFFER Buffer own = {0}, other = {0};
+    return file_read(AT_FDCWD, PROC_PATH(0, "uid_map"), 64 * KIB, &own) == 0 &&
+           file_read(AT_FDCWD, PROC_PATH(process->pid, "uid_map"), 64 * KIB, &other) == 0 &&
+           text_equal(own.data, other.data);
+}
+
+static void offer(Survey *survey, const Recognizer *recognizer, pid_t pid, const char *comm)
+{
+    Process process = {0};
+    int r = process_read(pid, &process);
+    if (r < 0) {
+        survey_failed(survey, r, PROC_PATH(pid, "stat"));
+        return;
+    }
+    bool trusted = is_trusted(survey->settings, &process);
+    recognizer->recognize(survey, &process, comm, trusted);
+
+    /* A recognizer may also drop what it added before, so go by what has no process yet. */
+    EACH (sighting, &survey->found) {
+        if (sighting->process.pid != 0 && sighting->process.pid != pid)
+            continue;
+        sighting->process = process;
+        sighting->untrusted = !trusted;
+        AUTO_FREE char *cgroup = NULL;
+        process_cgroup(pid, &cgroup, NULL);
+        place_set(&sighting->place, PLACE_CGROUP, cgroup);
+    }
+}
+
+/* This runs for every process of the node, so it spends three system calls and no allocation. */
+static int read_comm(int proc, pid_t pid, char *comm, size_t size)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof(path), "%d/comm", pid);
+    AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, comm, size);
+    if (length <= 0)
+        return length < 0 ? -errno : -ESRCH;
+    comm[length - 1] = '\0';
+    return 0;
+}
+
+void survey_processes(Survey *survey)
+{
+    CLEANUP(closedirp) DIR *proc = opendir("/proc");
+    if (!proc) {
+        error_set(&survey->problem, 0, "%s", verdict_cannot(errno, "list /proc").message);
+        return;
+    }
+    bool saw_init = false;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(proc));) {
+        uint64_t number = 0;
+        if (text_to_u64(entry->d_name, &number) < 0)
+            continue;
+        pid_t pid = (pid_t)number;
+        saw_init = saw_init || pid == 1;
+        char comm[64];
+        int r = read_comm(dirfd(proc), pid, comm, sizeof(comm));
+        if (r < 0)
+            survey_failed(survey, r, PROC_PATH(pid, "comm"));
+        for (size_t i = 0; r == 0 && i < COUNT_OF(recognizers); i++)
+            if (recognizers[i]->wants(comm))
+                offer(survey, recognizers[i], pid, comm);
+    }
+    survey_failed(survey, errno, "/proc");
+    if (!saw_init)
+        survey_failed(survey, EACCES, "other users' processes in /proc");
+}
