@@ -146,3 +146,14 @@ static inline bool target_is_ready(const Target *target)
 {
     return reason_is_ready(target->results[CHECK_DAEMON].verdict.reason);
 }
+
+static inline bool target_is_dormant(const Target *target)
+{
+    return target->results[CHECK_DAEMON].verdict.reason == REASON_DORMANT;
+}
+
+/* Whether node verdicts take it in. */
+static inline bool result_counts(const Result *result)
+{
+    return result->present && !result->ignored;
+}

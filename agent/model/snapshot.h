@@ -7,6 +7,7 @@
 #define API_VERSION "storvigil/v1"
 /* An older snapshot means that the collector is stuck. A working one sends a snapshot every second. */
 #define SNAPSHOT_LIFE (5 * SECOND)
+#define TARGET_LIMIT 2048
 
 typedef struct Snapshot {
     char node[256];
@@ -35,6 +36,7 @@ int snapshot_from_json(const cJSON *document, Snapshot **ret);
 void snapshot_free(Snapshot *snapshot);
 DEFINE_CLEANUP(Snapshot *, snapshot_free)
 
+void snapshot_sort(Snapshot *snapshot);
 /* By exact name; "etcd" is the only etcd target, or the only running one. NULL if there is none. */
 Target *snapshot_find(const Snapshot *snapshot, const char *name);
 /* Makes every result Stale, every condition Unknown and every membership stale, for a snapshot of this age. */
