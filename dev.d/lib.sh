@@ -8,6 +8,11 @@ say() {
     echo "==> $*" >&2
 }
 
+fail() {
+    echo "./dev: $*" >&2
+    exit 1
+}
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -34,10 +39,14 @@ need_lab() {
     need "${listed[@]}" "$@"
 }
 
-# Lists the project's files, committed or not. The empty repository makes this work in an unpacked tarball too.
+need_linters() {
+    need clang-format clang-tidy python3-flake8 shellcheck
+}
+
+# sources [PATH...]: the project's files, committed or not. The empty repository makes this work in a tarball too.
 sources() {
     [[ -d build/empty.git ]] || git init -q --bare --template= build/empty.git
-    git --git-dir=build/empty.git --work-tree=. ls-files --others --exclude-standard --exclude=/build/
+    git --git-dir=build/empty.git --work-tree=. ls-files --others --exclude-standard --exclude=/build/ -- "$@"
 }
 
 # quietly COMMAND...: shows the output only if the command fails.

@@ -3,7 +3,8 @@ import os
 from pathlib import Path
 
 import pytest
-from lab import CEPH_UID, ETCD_UID, MIB, Layout, Raw, ask, ask_raw, osd_replies, proc_status, record, run, sanitizers
+from lab import (CEPH_UID, ETCD_UID, MIB, Layout, Raw, ask, ask_raw, kube, osd_replies, proc_status, record, run,
+                 sanitizers)
 
 
 def test_sandbox_shows_nothing_of_the_host():
@@ -63,3 +64,17 @@ def test_sanitizer_reports_are_noticed_from_any_user(lab, fault):
     with pytest.raises(AssertionError, match="sanitizer report"):
         sanitizers.assert_none_logged()
         sanitizers.assert_clean(result.stderr)
+
+
+@pytest.mark.kube
+def test_apiserver_stores_in_our_etcd(lab):
+    member = lab.etcd()[0]
+    kube.apiserver(lab, member.url).kubectl("create", "namespace", "lab")
+    assert "/registry/namespaces/lab" in member.etcdctl("get", "--prefix", "--keys-only", "/registry/namespaces")
+
+
+@pytest.mark.kube
+def test_etcd_starts_on_what_kubeadm_wrote(lab):
+    etcd = kube.kubeadm_etcd(lab)
+    assert "--cert-file=/etc/kubernetes/pki/etcd/server.crt" in etcd.args
+    assert Path("/var/lib/etcd/member").is_dir()

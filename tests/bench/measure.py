@@ -1,0 +1,61 @@
+"""Instruments."""
+import dataclasses
+import json
+import re
+import shlex
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from lab import family, run
+
+
+@dataclasses.dataclass
+class Timing:
+    wall: float  # the median, in seconds
+    cpu: float  # the mean
+
+
+def time_command(*command, kit=None, runs=None, prepare=None, check=True):
+    """Times a command with hyperfine. With `kit` it runs among that kit's files, and entering them is not timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        hyperfine = shutil.copy(shutil.which("hyperfine"), scratch)
+        options = [*(["--runs", runs] if runs else ["--warmup", 3]), *([] if check else ["--ignore-failure"]),
+                   *(["--prepare", shlex.join(map(str, prepare))] if prepare else [])]
+        run(*(kit.command(hyperfine) if kit else [hyperfine]), "--shell=none", "--export-json", f"{scratch}/out",
+            *options, shlex.join(map(str, command)), timeout=None)
+        result = json.loads(Path(scratch, "out").read_text())["results"][0]
+    return Timing(result["median"], result["user"] + result["system"])
+
+
+def requests_per_second(*urls, rounds=3, seconds=2, headers=()):
+    """The best round of `wrk -t1 -c16` for each URL. They take turns, so that a noisy moment costs all alike."""
+    def once(url):
+        output = run("wrk", "-t1", "-c16", f"-d{seconds}s", *(f"-H{header}" for header in headers), url).stdout
+        assert "Non-2xx" not in output and "Socket errors" not in output, output
+        return float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
+
+    return [max(figures) for figures in zip(*([once(url) for url in urls] for _ in range(rounds)))]
+
+
+def cpu_seconds(pid):
+    """Used so far by a process and its descendants, ended ones included."""
+    total = 0
+    for member in family(pid):
+        reaped = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()[13:15]
+        total += time.clock_gettime(~member << 3 | 2) + sum(map(int, reaped)) / 100  # clock_getcpuclockid(3)
+    return total
+
+
+def cpu_share(pid, seconds):
+    """The share of one core that a process and its descendants use over that time."""
+    before, start = cpu_seconds(pid), time.monotonic()
+    time.sleep(seconds)
+    return (cpu_seconds(pid) - before) / (time.monotonic() - start)
+
+
+def pss(pid):
+    """In bytes, of a process and its descendants."""
+    return sum(1024 * int(re.search(r"^Pss:\s+(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text(), re.M)[1])
+               for member in family(pid))
