@@ -32,18 +32,18 @@ need() {
         install --no-install-recommends --no-upgrade --no-remove "${missing[@]}" >/dev/null
 }
 
-# need_lab [PACKAGE...]: what building and the lab take, and those besides.
+# What building and the lab take.
 need_lab() {
     local listed
     mapfile -t listed < <(sed '/^#/d; /^$/d' dev.d/packages.txt)
-    need "${listed[@]}" "$@"
+    need "${listed[@]}"
 }
 
 need_linters() {
     need clang-format clang-tidy python3-flake8 shellcheck
 }
 
-# sources [PATH...]: the project's files, committed or not. The empty repository makes this work in a tarball too.
+# sources PATH...: the project's files, committed or not. The empty repository makes this work in a tarball too.
 sources() {
     [[ -d build/empty.git ]] || git init -q --bare --template= build/empty.git
     git --git-dir=build/empty.git --work-tree=. ls-files --others --exclude-standard --exclude=/build/ -- "$@"
@@ -69,7 +69,7 @@ configure_tree() {
     find "$dir" -xtype l -delete
     while read -r file; do
         [[ -L $dir/$file ]] || { mkdir -p "$(dirname "$dir/$file")" && ln -sfr "$file" "$dir/$file"; }
-    done < <(sources)
+    done < <(sources .)
     if [[ ! -f $dir/Makefile || $(cat "$dir/arguments" 2>/dev/null) != "${arguments[*]}" ]]; then
         say "Configuring $dir"
         (cd "$dir" && quietly ./autogen.sh && quietly ./configure "${arguments[@]}" && quietly make clean)
@@ -87,11 +87,12 @@ build() {
     CCACHE_NOHASHDIR=1 make -s --no-print-directory -C "$LAB_BUILD" -j"$(nproc)" "${@:2}"
 }
 
-# lab MODULE [ARGUMENT...]: runs a Python module below tests/ as root, with the LAB_* variables.
-lab() {
-    local name variables=("PYTHONPATH=$top/tests" "CI=${CI:-}")
+# exec_lab MODULE [ARGUMENT...]: becomes a Python module below tests/, as root and with the LAB_* variables.
+exec_lab() {
+    local name sudo=() variables=("PYTHONPATH=$top/tests" "CI=${CI:-}")
+    ((EUID == 0)) || sudo=(sudo)
     for name in "${!LAB_@}"; do
         variables+=("$name=${!name}")
     done
-    as_root env "${variables[@]}" /usr/bin/python3 -B -m "$@"
+    exec "${sudo[@]}" env "${variables[@]}" /usr/bin/python3 -B -m "$@"
 }
