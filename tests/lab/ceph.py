@@ -46,6 +46,7 @@ class CephDaemon(Process):
 
     def __init__(self, cluster, kind, id, wrapper):
         super().__init__(f"{kind}.{id}", [], cluster.directory / f"{kind}.{id}.out", wrapper,
+                         env={"LC_ALL": "C"},  # a kit has no locales, and radosgw 20 aborts over a missing one
                          comm="radosgw" if kind == "rgw" else f"ceph-{kind}")
         self.cluster, self.kind, self.id, self.uid = cluster, kind, str(id), cluster.uid
         self.ceph_name = f"client.{self.name}" if kind == "rgw" else self.name
