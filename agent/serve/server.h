@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/config/config.h"
+#include "common/buffer.h"
 #include "common/jobs.h"
 
 typedef struct Server Server;
@@ -14,10 +15,14 @@ typedef enum Document {
 } Document;
 
 /* Binds the listeners and starts the child, which is replaced whenever it dies and dies with the caller.
- * Called once at start, before any other thread matters, so this one may read files. */
+ * Called once at start, before any other thread matters, so this one may read files.
+ * Connections queue until the first status is published. */
 int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret, Error *error);
-/* Takes a reloaded configuration. On an error the old listeners go on serving. */
-int server_reconfigure(Server *server, const Config *config, Error *error);
+/* The first half of a reload: reads and checks the TLS files. It blocks, so it belongs on the worker thread that
+ * loaded `config`. `credentials` starts empty, and the caller clears it. */
+int server_prepare(const Config *config, Buffer *credentials, Error *error);
+/* The second half, on the loop. On an error the old listeners go on serving. */
+int server_reconfigure(Server *server, const Config *config, const Buffer *credentials, Error *error);
 /* Takes over `text`, which came from malloc(). Only the latest of each document matters. */
 void server_publish(Server *server, Document document, char *text);
 void server_stop(Server *server);
