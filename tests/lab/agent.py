@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import yaml
 
@@ -91,12 +92,9 @@ class Agent(Process):
         return self.get("/livez", unix=True).status == 200
 
     def server_pid(self):
-        """The child that holds the listening unix socket."""
         def find():
-            with open(f"/proc/{self.pid}/net/unix") as table:
-                held = {f"socket:[{line.split()[6]}]" for line in table if line.rstrip().endswith(f" {self.socket}")}
             return next((pid for pid in children(self.pid)
-                         if any(os.readlink(entry.path) in held for entry in os.scandir(f"/proc/{pid}/fd"))), None)
+                         if b"--internal-server" in Path(f"/proc/{pid}/cmdline").read_bytes()), None)
 
         return self.wait_for(find, "have a server")
 
