@@ -1,6 +1,7 @@
 /* The configuration: the main file, then conf.d beside it. */
 #pragma once
 
+#include "agent/config/keys.h"
 #include "common/text.h"
 #include "probes/settings.h"
 
@@ -16,6 +17,11 @@ typedef struct Config {
     } tls;
     Strings expect;
     Strings ignore;
+
+    /* What the fields above were made from. */
+    Strings files;       /* in the order read */
+    Strings passed_over; /* files in conf.d that look like YAML but are not called *.yaml */
+    Blocks blocks;
 } Config;
 
 /* A NULL path is the default one, which need not exist. The error is "FILE:LINE: KEY: why". It can block, and may
