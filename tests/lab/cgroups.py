@@ -24,19 +24,15 @@ def _own():
 
 
 def delegation():
-    """The prefix that gives a command a cgroup of its own to divide, which v2 requires."""
-    if V2 and Path("/run/systemd/system").is_dir():
-        return ["systemd-run", "--quiet", "--collect", "--scope", "--property=Delegate=yes",
-                "--property=OOMPolicy=continue"]
-    return []
+    """The prefix that gives a command a cgroup of its own to divide.
 
-
-def make_room():
-    """v2 gives controllers only to the children of a cgroup with no processes, so ours move into a leaf."""
-    if not V2 or _own() == ROOT or not _own().name.startswith("run-"):
-        return
-    (_own() / LEAF).mkdir()
-    (_own() / LEAF / "cgroup.procs").write_text("0")
+    v2 gives controllers only to the children of a cgroup with no processes, so the command runs in a leaf of it.
+    """
+    if not V2 or not Path("/run/systemd/system").is_dir():
+        return []
+    leaf = f'leaf={ROOT}$(sed -n "s/^0:://p" /proc/self/cgroup)/{LEAF}'
+    return ["systemd-run", "--quiet", "--collect", "--scope", "--property=Delegate=yes", "sh", "-c",
+            leaf + ' && mkdir "$leaf" && echo 0 >"$leaf/cgroup.procs" && exec "$@"', "sh"]
 
 
 def _remove(path):

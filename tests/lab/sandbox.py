@@ -142,7 +142,6 @@ def main(disk, *command):
     if os.getpid() != 1:
         sys.exit("this module covers /etc and /var, so it runs only as process 1 of new namespaces: use ./dev sandbox")
     os.umask(0o022)
-    cgroups.make_room()
     _build_file_system(disk)
     Path("/proc/sys/kernel/hostname").write_text("n1")
     _run("ip", "link", "set", "lo", "up")
