@@ -1,0 +1,87 @@
+/* Whether a silent process is at work. Whatever cannot be told leaves it unreadable, which counts as busy. */
+#include <fcntl.h>
+#include <string.h>
+#include <time.h>
+
+#include "common/file.h"
+#include "probes/host/cgroup.h"
+#include "probes/process.h"
+
+#define THREAD_LIMIT 65536
+
+static int read_cpu(pid_t pid, Usec *ret)
+{
+    clockid_t clock = 0;
+    struct timespec used = {0};
+    int r = clock_getcpuclockid(pid, &clock);
+    if (r != 0)
+        return -r;
+    if (clock_gettime(clock, &used) < 0)
+        return -errno;
+    *ret = (Usec)used.tv_sec * SECOND + (Usec)used.tv_nsec / 1000;
+    return 0;
+}
+
+static int read_disk_wait(pid_t pid, bool *ret)
+{
+    AUTO_STRINGS Strings threads = {0};
+    AUTO_CLOSE int tasks = open(PROC_PATH(pid, "task"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = tasks < 0 ? -errno : directory_list(tasks, ".", THREAD_LIMIT, &threads);
+    for (size_t i = 0; r == 0 && i < threads.count && !*ret; i++) {
+        AUTO_FREE char *path = xasprintf("%s/stat", threads.items[i]);
+        AUTO_BUFFER Buffer stat = {0};
+        r = file_read(tasks, path, 4 * KIB, &stat);
+        if (r == -ENOENT || r == -ESRCH)
+            r = 0; /* threads come and go */
+        const char *after_name = strrchr(buffer_text(&stat), ')');
+        *ret = after_name && text_after(after_name, ") D");
+    }
+    return r;
+}
+
+/* A hybrid host has both freezers, so each line of /proc/PID/cgroup is a candidate. */
+static bool is_frozen(pid_t pid)
+{
+    static const struct {
+        const char *hierarchy, *mount, *file, *sign;
+    } freezers[] = {
+        {"::", CGROUP_MOUNT, "cgroup.events", "frozen 1"},
+        {"::", CGROUP_MOUNT "/unified", "cgroup.events", "frozen 1"},
+        {":freezer:", CGROUP_MOUNT "/freezer", "freezer.state", "FR"}, /* FREEZING or FROZEN */
+    };
+    AUTO_BUFFER Buffer cgroups = {0};
+    file_read(AT_FDCWD, PROC_PATH(pid, "cgroup"), 256 * KIB, &cgroups);
+    for (char *rest = cgroups.data; rest;) {
+        const char *line = strchrnul(strsep(&rest, "\n"), ':');
+        for (size_t i = 0; i < COUNT_OF(freezers); i++) {
+            const char *cgroup = text_after(line, freezers[i].hierarchy);
+            AUTO_FREE char *path = cgroup ? xasprintf("%s%s/%s", freezers[i].mount, cgroup, freezers[i].file) : NULL;
+            AUTO_BUFFER Buffer state = {0};
+            if (path && file_read(AT_FDCWD, path, 4 * KIB, &state) == 0 &&
+                strstr(buffer_text(&state), freezers[i].sign))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A process that its cgroup holds back also burns CPU in reclaim or sleeps uninterruptibly, so an agent that cannot
+ * see cgroups can still tell a hang. */
+static uint64_t read_throttles(pid_t pid)
+{
+    CLEANUP(cgroup_clear) Cgroup cgroup = {0};
+    CgroupMemory memory;
+    return cgroup_locate(pid, &cgroup) == 0 && cgroup_read_memory(&cgroup, &memory) == 0 ? cgroup_throttles(&memory)
+                                                                                         : 0;
+}
+
+Activity process_activity(const Process *process)
+{
+    Activity activity = {0};
+    if (process->pid <= 0 || read_cpu(process->pid, &activity.cpu) < 0 ||
+        read_disk_wait(process->pid, &activity.disk_wait) < 0 || is_frozen(process->pid))
+        return (Activity){0};
+    activity.throttles = read_throttles(process->pid);
+    activity.readable = process_is_running(process); /* last, in case the pid went to another meanwhile */
+    return activity;
+}
