@@ -1,0 +1,144 @@
+#include "probes/etcd/credentials.h"
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "probes/etcd/url.h"
+
+#define FILE_LIMIT (4 * MIB)
+
+static const PlaceField fields[] = {PLACE_URL,      PLACE_CA_FILE, PLACE_SERVER_CERT_FILE, PLACE_CERT_FILE,
+                                    PLACE_KEY_FILE, PLACE_USER,    PLACE_PASSWORD_FILE};
+
+typedef struct Reading {
+    Place place;
+    const char *system_bundle;
+    Credentials credentials;
+} Reading;
+
+static void wipe(Buffer *buffer)
+{
+    if (buffer->data)
+        explicit_bzero(buffer->data, buffer->length);
+    buffer_clear(buffer);
+}
+
+static void credentials_clear(Credentials *credentials)
+{
+    buffer_clear(&credentials->tls.ca);
+    buffer_clear(&credentials->tls.cert);
+    wipe(&credentials->tls.key);
+    wipe(&credentials->login);
+}
+
+static void read_file(Credentials *credentials, const char *setting, const char *path, Buffer *content)
+{
+    int r = path ? file_read(AT_FDCWD, path, FILE_LIMIT, content) : 0;
+    if (r == 0 && path && content->length == 0)
+        r = -ENODATA;
+    if (r == 0 || credentials->problem.level != LEVEL_OK)
+        return;
+    if (r == -EACCES || r == -EPERM)
+        credentials->problem = verdict_cannot(r, "read %s %s", setting, path);
+    else
+        credentials->problem = verdict(REASON_PROBE_REJECTED, "cannot read %s %s: %s; put the file there or change %s",
+                                       setting, path, errno_text(r), setting);
+}
+
+static void read_login(Credentials *credentials, const Place *place)
+{
+    CLEANUP(wipe) Buffer password = {0};
+    read_file(credentials, "password_file", place->at[PLACE_PASSWORD_FILE], &password);
+    if (!password.data)
+        return;
+    password.data[strcspn(password.data, "\r\n")] = '\0';
+    const char *after_bom = text_after(password.data, "\xef\xbb\xbf");
+    AUTO_JSON cJSON *login = cJSON_CreateObject();
+    cJSON_AddStringToObject(login, "name", place->at[PLACE_USER]);
+    cJSON_AddStringToObject(login, "password", after_bom ? after_bom : password.data);
+    AUTO_FREE char *body = json_print(login);
+    buffer_puts(&credentials->login, body);
+}
+
+static void read_all(void *data)
+{
+    Reading *reading = data;
+    Credentials *credentials = &reading->credentials;
+    char *const *at = reading->place.at;
+    EtcdUrl url;
+    etcd_url_parse(at[PLACE_URL], &url);
+
+    /* A certificate that etcd itself was started with vouches for itself. */
+    const char *anchor = at[PLACE_CA_FILE] ? at[PLACE_CA_FILE] : at[PLACE_SERVER_CERT_FILE];
+    read_file(credentials, "ca_file", anchor || !url.tls ? anchor : reading->system_bundle, &credentials->tls.ca);
+    read_file(credentials, "cert_file", at[PLACE_CERT_FILE], &credentials->tls.cert);
+    read_file(credentials, "key_file", at[PLACE_KEY_FILE], &credentials->tls.key);
+    /* On a plain listener these serve only to ask other members. */
+    if (!url.tls)
+        credentials->problem = (Verdict){0};
+    if (at[PLACE_USER])
+        read_login(credentials, &reading->place);
+}
+
+static bool same_bytes(const Buffer *a, const Buffer *b)
+{
+    return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
+}
+
+static void adopt(void *data, void *owner)
+{
+    Keyring *keyring = owner;
+    Credentials *fresh = &((Reading *)data)->credentials, old = keyring->credentials;
+    keyring->job = NULL;
+    if (keyring->loaded && same_bytes(&old.tls.ca, &fresh->tls.ca) && same_bytes(&old.tls.cert, &fresh->tls.cert) &&
+        same_bytes(&old.tls.key, &fresh->tls.key) && same_bytes(&old.login, &fresh->login) &&
+        text_equal(old.problem.message, fresh->problem.message))
+        return;
+    keyring->credentials = *fresh;
+    keyring->loaded = true;
+    *fresh = old;
+    keyring->changed(keyring->owner);
+}
+
+static void reading_free(void *data)
+{
+    Reading *reading = data;
+    place_clear(&reading->place);
+    credentials_clear(&reading->credentials);
+    free(reading);
+}
+
+static const JobType reading_job = {.work = read_all, .done = adopt, .free = reading_free, .urgent = true};
+
+void keyring_refresh(Keyring *keyring, Usec age)
+{
+    if (keyring->job)
+        return;
+    char *const *at = keyring->host->target->place.at;
+    bool renamed = !keyring->loaded;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!text_equal(keyring->named.at[fields[i]], at[fields[i]])) {
+            place_set(&keyring->named, fields[i], at[fields[i]]);
+            renamed = true;
+        }
+    const Credentials *held = &keyring->credentials;
+    bool has_files = held->tls.ca.length || at[PLACE_CERT_FILE] || at[PLACE_USER] || held->problem.level != LEVEL_OK;
+    Usec now = clock_monotonic();
+    if (!renamed && (!has_files || elapsed(now, keyring->read_at) < age))
+        return;
+
+    Reading *reading = NEW(Reading);
+    place_fill(&reading->place, &keyring->named);
+    reading->system_bundle = curl_version_info(CURLVERSION_NOW)->cainfo;
+    keyring->read_at = now;
+    keyring->job = job_start(keyring->host->jobs, &reading_job, reading, keyring);
+}
+
+void keyring_clear(Keyring *keyring)
+{
+    job_abandon(TAKE(keyring->job));
+    place_clear(&keyring->named);
+    credentials_clear(&keyring->credentials);
+}
