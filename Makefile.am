@@ -32,3 +32,4 @@ include agent/page/local.am
 include agent/cli/local.am
 include agent/hook/local.am
 include units/local.am
+include tests/local.am

@@ -46,7 +46,7 @@ static inline bool kind_is_ceph(Kind kind)
     X(OWNER, "owner", false)      /* configured: "UID:GID" in numbers */                                        \
     X(RAN_AS, "ranAs", false)     /* the last non-root "UID:GID" seen; "0:0" if only ever root */               \
     X(URL, "url", true)           /* where etcd answers HTTP */                                                 \
-    X(GRPC_URL, "grpcUrl", false) /* its client URL, if that is another */                                      \
+    X(GRPC_URL, "grpcUrl", true)  /* its client URL, if that is another */                                      \
     X(METRICS_URL, "metricsUrl", true)                                                                          \
     X(CONFIG_FILE, "configFile", false) /* the file that etcd's settings came from */                           \
     X(QUOTA, "quota", false)            /* etcd's quota-backend-bytes, if it is set */                          \
