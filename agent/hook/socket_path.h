@@ -1,0 +1,3 @@
+#pragma once
+
+#define DEFAULT_SOCKET_PATH "/run/storvigil/agent.sock"
