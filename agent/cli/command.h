@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/config/config.h"
+#include "common/json.h"
 
 enum {
     EXIT_GOOD = 0,  /* or only warnings */
@@ -37,6 +38,7 @@ struct Command {
     const char *summary;
     const char *description; /* for --help, with an example */
     bool prints;             /* takes --json */
+    bool needs_no_config;    /* `config` is NULL if this user may not read the default file */
     const Option *options;
     size_t option_count;
     int (*run)(Invocation *invocation);
@@ -45,4 +47,15 @@ struct Command {
 /* Prints "storvigil: …" on standard error, cleaned, and returns `status`. */
 int command_fail(int status, const char *format, ...) PRINTF(2, 3);
 
-extern const Command chown_command, config_command;
+/* The same, for what is no failure. */
+void command_note(const char *format, ...) PRINTF(1, 2);
+/* Leaves `*duration` alone if the option is absent. For a bad value it says why, and returns false. */
+bool command_duration(const Invocation *invocation, size_t option, Usec *duration);
+/* Prints one line of JSON, and frees the document. */
+void command_print_json(cJSON *document);
+/* The first operand, or NULL. */
+const char *command_operand(const Invocation *invocation);
+void command_pause(Usec duration);
+
+extern const Command check_command, chown_command, config_command, endpoints_command, fleet_command, forget_command,
+    maintenance_command, reload_command, safe_to_stop_command, serve_command, status_command, wait_command;

@@ -14,6 +14,7 @@ typedef struct Hold {
 typedef struct Control {
     LIST(Hold) holds; /* expired ones too */
     Strings forgotten;
+    Error problem; /* the first file that was passed over, and why; empty if there is none */
 } Control;
 
 /* A missing directory is an empty one. It can block. */
@@ -23,3 +24,12 @@ Maintenance control_maintenance(const Control *control, const char *target, Usec
 /* Removes a `forget` request, once the state file records it. It can block. */
 int control_acknowledge_forget(const char *state_dir, const char *target);
 void control_clear(Control *control);
+
+/* The commands' side. An empty target is the node. */
+
+/* Begins or changes maintenance; ends it if `maintenance->on` is false. */
+int control_set_maintenance(const char *state_dir, const char *target, const Maintenance *maintenance);
+/* Also ends the target's own maintenance. */
+int control_forget(const char *state_dir, const char *target);
+/* The target's own maintenance, if it is in force. */
+Maintenance control_own_maintenance(const Control *control, const char *target, Usec wall);

@@ -7,6 +7,9 @@
 /* The sorted list from one target's membership: started voters' client URLs, or every mon's addresses. */
 Strings endpoints_of(const Target *target);
 
+/* The ID of the target's cluster, as the daemon gave it or else as its files have it; "" if it is not known. */
+const char *cluster_of(const Target *target);
+
 typedef struct EndpointsQuery {
     const char *family; /* "etcd" or "ceph" */
     const char *format; /* NULL or "" is "json" */

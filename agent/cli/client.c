@@ -1,0 +1,106 @@
+#include "agent/cli/client.h"
+
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "agent/cli/command.h"
+#include "common/file.h"
+
+#define DEFAULT_SOCKET "/run/storvigil/agent.sock"
+#define AWAIT_PERIOD (20 * MILLISECOND)
+
+static const char *socket_path(const Client *client)
+{
+    return client->config ? client->config->socket : DEFAULT_SOCKET;
+}
+
+static int explain(const Client *client, int code, const char *cause, Error *error)
+{
+    if (code == -ENOENT || code == -ECONNREFUSED)
+        return error_set(error, -ESRCH, "no agent is running at %s", socket_path(client));
+    return error_set(error, code, "cannot ask the agent at %s: %s", socket_path(client), cause);
+}
+
+static void keep(Client *client, Snapshot *snapshot, bool from_agent)
+{
+    snapshot_free(client->snapshot);
+    client->snapshot = snapshot;
+    client->from_agent = from_agent;
+    text_replace(&client->condition, NULL);
+    struct curl_header *etag = NULL;
+    if (from_agent && curl_easy_header(client->fetch.curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
+        client->condition = xasprintf("If-None-Match: %s", etag->value);
+}
+
+int client_ask(Client *client, Usec hold, Usec timeout, Error *error)
+{
+    struct curl_slist header = {.data = client->condition};
+    bool holds = hold > 0 && client->condition;
+    AUTO_FREE char *url = holds ? xasprintf("http://localhost" STATUS_PATH "?wait=%" PRIu64 "ms", hold / MILLISECOND)
+                                : xstrdup("http://localhost" STATUS_PATH);
+    fetch_prepare(&client->fetch, url, hold + timeout);
+    CURL *curl = client->fetch.curl;
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket_path(client));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, holds ? &header : NULL);
+
+    Snapshot *snapshot = NULL;
+    Usec asked = clock_monotonic();
+    int r = fetch_finish(&client->fetch, curl_easy_perform(curl), &snapshot, error);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
+    if (r == FETCH_UNCHANGED && holds) {
+        /* An agent with too many waiting requests answers at once. */
+        command_pause(elapsed(asked + (hold < SECOND ? hold : SECOND) / 4, clock_monotonic()));
+        return 0;
+    }
+    keep(client, snapshot, snapshot != NULL);
+    return snapshot ? 0 : explain(client, r < 0 ? r : -EBADMSG, error->text, error);
+}
+
+int client_probe(Client *client, Depth depth, const char *target, Error *error)
+{
+    Snapshot *snapshot = NULL;
+    int r = collect_once(client->config, depth, target, &snapshot, error);
+    keep(client, snapshot, false);
+    return r;
+}
+
+int client_view(Client *client, Depth depth, Error *error)
+{
+    int r = client_ask(client, 0, AGENT_PATIENCE, error);
+    if ((r == 0 && client->snapshot->first_pass_over) || !client->config)
+        return r;
+    return client_probe(client, depth, NULL, error);
+}
+
+int client_await(Client *client, bool (*shown)(const Snapshot *snapshot, const void *data), const void *data,
+                 Error *error)
+{
+    for (Usec deadline = clock_monotonic() + AGENT_PATIENCE; clock_monotonic() < deadline;) {
+        int r = client_ask(client, 0, elapsed(deadline, clock_monotonic()), error);
+        if (r == -ESRCH || (r == 0 && shown(client->snapshot, data)))
+            return r;
+        command_pause(AWAIT_PERIOD);
+    }
+    return error_set(error, -ETIMEDOUT, "the agent has not shown it after %s: see `journalctl -u storvigil`",
+                     DURATION(AGENT_PATIENCE));
+}
+
+int client_peer(const Client *client, pid_t *ret, Error *error)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    TEXT_COPY(address.sun_path, socket_path(client));
+    struct ucred peer = {0};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return explain(client, -errno, errno_text(errno), error);
+    *ret = peer.pid;
+    return 0;
+}
+
+void client_clear(Client *client)
+{
+    keep(client, NULL, false);
+    fetch_clear(&client->fetch);
+}

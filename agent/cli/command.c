@@ -1,0 +1,56 @@
+#include "agent/cli/command.h"
+
+#include <stdio.h>
+#include <time.h>
+
+static void PRINTF(1, 0) say(const char *format, va_list arguments)
+{
+    char text[4 * KIB];
+    vsnprintf(text, sizeof(text), format, arguments);
+    fflush(stdout);
+    fprintf(stderr, "storvigil: %s\n", text_clean(text));
+}
+
+int command_fail(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+void command_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+bool command_duration(const Invocation *invocation, size_t option, Usec *duration)
+{
+    const char *value = invocation->values[option];
+    if (!value || duration_parse(value, duration) == 0)
+        return true;
+    command_note("--%s: \"%s\" is not a duration such as 30s, 5m or 1h30m", invocation->command->options[option].name,
+                 value);
+    return false;
+}
+
+void command_print_json(cJSON *document)
+{
+    AUTO_FREE char *text = json_print(document);
+    puts(text);
+    cJSON_Delete(document);
+}
+
+const char *command_operand(const Invocation *invocation)
+{
+    return invocation->operand_count > 0 ? invocation->operands[0] : NULL;
+}
+
+void command_pause(Usec duration)
+{
+    nanosleep(&(struct timespec){(time_t)(duration / SECOND), (long)(duration % SECOND * 1000)}, NULL);
+}
