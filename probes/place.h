@@ -24,6 +24,12 @@ static inline bool kind_is_ceph(Kind kind)
     return kind < KIND_ETCD;
 }
 
+/* Daemons that hold no data, and so move between nodes. */
+static inline bool kind_retires(Kind kind)
+{
+    return kind_is_ceph(kind) && kind != KIND_MON && kind != KIND_OSD;
+}
+
 /* Identifier, key in the status and the state file, and whether the status shows it.
  *
  * Paths are absolute and ready for the agent to open: the host's own path where there is one, else one below

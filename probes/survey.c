@@ -39,16 +39,24 @@ void survey_failed(Survey *survey, int code, const char *path)
         error_set(&survey->problem, code, "%s", verdict_cannot(code, "read %s", path).message);
 }
 
+/* Returns the length of the path that it watches, or 0. */
+static size_t watch_nearest(int inotify, const char *directory)
+{
+    uint32_t events = IN_CREATE | IN_MOVED_TO | IN_DELETE | IN_MOVED_FROM;
+    AUTO_FREE char *copy = xstrdup(directory);
+    for (char *path = copy;; path = dirname(path), events = IN_CREATE | IN_MOVED_TO) {
+        if (inotify_add_watch(inotify, path, events | IN_ONLYDIR | IN_MASK_ADD) >= 0)
+            return strlen(path);
+        if (errno != ENOENT || strlen(path) <= 1)
+            return 0;
+    }
+}
+
+/* With no watch to be had, the periodic survey still finds everything. */
 void survey_watch(Survey *survey, const char *directory)
 {
-    const uint32_t arrivals = IN_CREATE | IN_MOVED_TO | IN_ONLYDIR | IN_MASK_ADD;
-    /* With no watch to be had, the periodic survey still finds everything. */
-    if (survey->inotify < 0 || inotify_add_watch(survey->inotify, directory, arrivals | IN_DELETE | IN_MOVED_FROM) >= 0)
-        return;
-    AUTO_FREE char *copy = xstrdup(directory);
-    for (char *path = copy; errno == ENOENT && strlen(path) > 1;) {
-        path = dirname(path);
-        if (inotify_add_watch(survey->inotify, path, arrivals) >= 0)
+    /* The next level down may appear between the look at it and the watch on its parent. */
+    for (size_t watched = 0, now = 0; survey->inotify >= 0 && watched < strlen(directory); watched = now)
+        if ((now = watch_nearest(survey->inotify, directory)) <= watched)
             return;
-    }
 }

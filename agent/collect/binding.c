@@ -1,0 +1,117 @@
+/* Ties a target to its process, and notices at once when that ends. */
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#include "agent/collect/collector.h"
+#include "common/file.h"
+
+void binding_forget(Watch *watch, const Process *ended)
+{
+    watch->last_pid = ended->pid;
+    for (CheckId check = 0; ended->pid != 0 && check < CHECK_COUNT; check++)
+        watch->runs[check].exited = *ended;
+    for (PlaceField field = 0; field < PLACE_COUNT; field++)
+        if (text_after(watch->learned.at[field], "/proc/"))
+            place_set(&watch->learned, field, NULL);
+    watch_locate(watch);
+}
+
+void binding_release(Watch *watch)
+{
+    Process process = watch->target.process;
+    if (process.pid == 0)
+        return;
+    watch->target.process = (Process){0};
+    watch->exit_source = sd_event_source_disable_unref(watch->exit_source);
+    watch->contacts = (Contacts){0};
+    watch->probe_outdated = true;
+    watch->gone_at = collector_now(watch->collector);
+    binding_forget(watch, process_is_running(&process) ? &(Process){0} : &process);
+    checks_request(watch);
+    state_touch(watch->collector);
+}
+
+static void notice_exit(Watch *watch)
+{
+    binding_release(watch);
+    /* A successor may be there already. */
+    discovery_request(watch->collector, SOURCE_PROCESSES);
+    discovery_request(watch->collector, SOURCE_SOCKETS);
+}
+
+static int on_process_exit(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *userdata)
+{
+    notice_exit(userdata);
+    return 0;
+}
+
+/* Where this fails, as with no free descriptor, binding_tick() looks at every interval instead. */
+static void watch_for_exit(Watch *watch)
+{
+    const Process *process = &watch->target.process;
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    if (pidfd < 0 || !process_is_running(process) ||
+        sd_event_add_io(watch->collector->loop, &watch->exit_source, pidfd, EPOLLIN, on_process_exit, watch) < 0)
+        return;
+    sd_event_source_set_io_fd_own(watch->exit_source, true);
+    take_fd(&pidfd);
+}
+
+bool binding_set(Watch *watch, const Process *process)
+{
+    Target *target = &watch->target;
+    if (process_same(&target->process, process))
+        return true;
+    Process now = {0};
+    if (process_read(process->pid, &now) < 0 || !process_same(&now, process))
+        return false;
+
+    binding_release(watch);
+    /* A refusal from before this process says nothing about it. */
+    if (watch->contacts.heard && watch->contacts.outcome.contact == CONTACT_REFUSED) {
+        watch->contacts = (Contacts){0};
+        watch->poll_due = true;
+    }
+    target->process = now;
+    watch->peer_invisible = false;
+    watch_for_exit(watch);
+    checks_request(watch);
+    state_touch(watch->collector);
+    return true;
+}
+
+void binding_tick(Watch *watch)
+{
+    if (watch->target.process.pid == 0 || watch->exit_source)
+        return;
+    if (process_is_running(&watch->target.process))
+        watch_for_exit(watch);
+    else
+        notice_exit(watch);
+}
+
+void binding_refresh(Watch *watch)
+{
+    Process *process = &watch->target.process, now = {0};
+    if (process->pid == 0 || process_read(process->pid, &now) < 0 || !process_same(&now, process))
+        return;
+    if (now.owner.uid != process->owner.uid)
+        checks_request(watch);
+    *process = now;
+    binding_note_account(watch);
+}
+
+/* Repair goes by this. Root proves nothing, as Ceph starts as root; nor does a start that fails under a wrong user. */
+void binding_note_account(Watch *watch)
+{
+    const Process *process = &watch->target.process;
+    const char *known = watch->learned.at[PLACE_RAN_AS];
+    if (process->pid == 0 || !watch->seen_running)
+        return;
+    const char *owner = OWNER_TEXT(process->owner.uid == 0 ? (Owner){0} : process->owner);
+    if (known && (text_equal(known, owner) || process->owner.uid == 0 ||
+                  (!watch->contacts.answered && !text_equal(known, OWNER_TEXT((Owner){0})))))
+        return;
+    place_set(&watch->learned, PLACE_RAN_AS, owner);
+    watch_locate(watch);
+}

@@ -1,0 +1,257 @@
+/* The collector's parts and what they share. All of it belongs to the loop's thread.
+ *
+ * Handlers only record facts and call watch_touch() or collector_touch(). When the loop has nothing else to do, one
+ * pass then draws the conclusions, so no handler runs inside another. */
+#pragma once
+
+#include "agent/collect/collect.h"
+#include "agent/collect/judge.h"
+#include "agent/model/control.h"
+#include "agent/model/events.h"
+
+typedef struct Collector Collector;
+
+/* A result's history, which Pending does not interrupt. */
+typedef struct Standing {
+    bool known;
+    Level level;
+    Reason reason;
+    Usec since; /* wall clock */
+    Usec reason_for, critical_for;
+} Standing;
+
+typedef struct CheckRun {
+    Job *job;
+    bool due;
+    bool ran; /* since the agent started or was reloaded */
+    Usec started_at;
+    Process exited;
+    cJSON *notes, *saved;
+} CheckRun;
+
+/* What belongs to one process, and starts afresh with the next. */
+typedef struct Contacts {
+    bool heard;
+    Outcome outcome;
+    unsigned refusals;
+    bool answered;
+    Usec answered_at; /* the first time */
+    bool waiting;
+    Usec waiting_since;
+    Effort effort;
+} Contacts;
+
+/* A target, and the collector's work on it. */
+typedef struct Watch {
+    Target target; /* first, for watch_of() */
+    Collector *collector;
+    bool touched;
+    bool dropped;
+
+    Place learned;                           /* by discovery; the target's place is the configuration laid over this */
+    const Sighting *sightings[ORIGIN_COUNT]; /* only during reconcile() */
+    bool configured, expected, claimed;
+    bool seen_running;
+    bool remembered;     /* it has answered, so it stays a target with no sign of it left */
+    bool shadowed;       /* another target's process has its port */
+    pid_t disputed_by;   /* a matching process that is not believed */
+    bool peer_invisible; /* its socket's process is outside our pid namespace */
+    Usec absent_for;
+
+    ProbeHost host;
+    void *probe;
+    bool probe_outdated;
+    bool poll_due;
+    Contacts contacts;
+    sd_event_source *exit_source;
+    Job *activity_job;
+    pid_t last_pid;
+    Usec gone_at; /* only a later scan proves that there is no process */
+    Usec judged_at;
+
+    CheckRun runs[CHECK_COUNT];
+    Standing standings[CHECK_COUNT];
+    struct {
+        char *facts, *members;
+        Conditions conditions;
+        Strings endpoints;
+    } announced;
+} Watch;
+
+typedef enum SourceId {
+    SOURCE_PROCESSES,
+    SOURCE_SOCKETS,
+    SOURCE_CEPH_DIRECTORIES,
+    SOURCE_ETCD_INSTALLATIONS,
+    SOURCE_COUNT
+} SourceId;
+
+typedef struct Findings {
+    bool known;
+    Usec begun_at;
+    Sightings sightings;
+    Error problem;
+} Findings;
+
+typedef struct Source {
+    Job *job;
+    Usec started_at;
+    bool again;
+    Findings findings;
+} Source;
+
+/* What differs between the agent and a single pass. */
+typedef struct Driver {
+    void (*settled)(Collector *collector);    /* after each pass */
+    void (*heartbeat)(Collector *collector);  /* every second; optional */
+    void (*reconciled)(Collector *collector); /* after the set of targets is made anew; optional */
+} Driver;
+
+typedef enum Phase {
+    PHASE_LOADING, /* until the state is read, or was waited for long enough */
+    PHASE_WATCHING,
+    PHASE_ENDED,
+} Phase;
+
+struct Collector {
+    sd_event *loop;
+    Jobs *jobs;
+    const Config *config;
+    const Driver *driver;
+    bool once;
+    Depth depth;
+    const char *only; /* the one target that a single pass asks, or NULL */
+    Phase phase;
+    Error failure; /* why the loop ended early */
+
+    Snapshot snapshot; /* its targets are those of `watches` */
+    LIST(Watch *) watches;
+    Strings gone; /* retired or forgotten, oldest first */
+
+    sd_event_source *settle, *tick, *deadline;
+    bool node_touched;
+    Usec born_at, read_at, paused;                        /* monotonic; see collector_now() */
+    Usec ticked_at, next_poll, next_heartbeat, next_host; /* as all other times here, on collector_now() */
+
+    struct {
+        Source sources[SOURCE_COUNT];
+        int inotify;
+        sd_event_source *inotify_source, *inotify_timer, *reconcile_timer;
+        bool complete;   /* every source has been taken in, or waited for long enough */
+        Usec scanned_at; /* when the last process scan that was taken in began, or 0 */
+    } discovery;
+
+    struct {
+        Control requests;
+        Job *job;
+        bool again, known;
+    } control;
+
+    struct {
+        Job *job;
+        sd_event_source *timer;
+        int lock;
+        bool loaded, dirty, must_set_aside;
+        Usec not_before;
+        char boot_id[40];
+    } state;
+
+    cJSON *events;
+    uint64_t next_sequence;
+    bool events_changed, counters_changed;
+    Conditions announced;
+};
+
+static inline Watch *watch_of(const Target *target)
+{
+    return (Watch *)target;
+}
+
+/* collector.c: the loop. */
+int collector_init(Collector *collector, Error *error); /* set config, driver and the single pass's fields first */
+int collector_run(Collector *collector, Error *error);
+void collector_clear(Collector *collector);
+/* Begins to watch, unless it has. */
+void collector_begin(Collector *collector);
+/* Takes in a new `config`. */
+void collector_reconfigure(Collector *collector, const Config *config);
+/* Monotonic time less the spans in which the agent itself was stopped or starved. */
+Usec collector_now(Collector *collector);
+/* How old news from a daemon or the process list may be. */
+Usec collector_patience(const Collector *collector);
+void collector_touch(Collector *collector);
+/* Something that pollers wait for, and the state file holds, has changed. */
+void collector_changed(Collector *collector);
+
+/* roster.c: the set of targets. */
+Watch *roster_find(const Collector *collector, const char *name);
+Watch *roster_add(Collector *collector, Kind kind, const char *name); /* NULL past TARGET_LIMIT */
+void roster_rename(Watch *watch, const char *name);
+/* The watch is freed by roster_sweep(). With a `reason` there is an event. */
+void roster_drop(Watch *watch, const char *reason, const char *message);
+void roster_sweep(Collector *collector);
+void watch_touch(Watch *watch);
+bool watch_is_running(const Watch *watch);
+/* For a process that is known to be the daemon itself. */
+void watch_saw_running(Watch *watch);
+/* Makes the target's place anew from what was learned and what is configured. */
+void watch_locate(Watch *watch);
+
+/* discovery.c: running the sources. */
+void discovery_init(Collector *collector);
+void discovery_clear(Collector *collector);
+void discovery_request(Collector *collector, SourceId source);
+void discovery_request_unless_running(Collector *collector, SourceId source);
+void discovery_request_all(Collector *collector);
+void discovery_tick(Collector *collector);
+
+/* reconcile.c: from the sources' findings to targets. */
+void reconcile(Collector *collector);
+
+/* binding.c: a target's process. */
+bool binding_set(Watch *watch, const Process *process); /* false if it has ended */
+void binding_refresh(Watch *watch);
+void binding_note_account(Watch *watch);
+void binding_release(Watch *watch);
+/* Drops what lasts only as long as a process. `ended` is the process, or all zeroes if it has not ended. */
+void binding_forget(Watch *watch, const Process *ended);
+void binding_tick(Watch *watch);
+
+/* daemon.c: the `daemon` check. */
+void daemon_init(Watch *watch);
+void daemon_clear(Watch *watch);
+void daemon_tick(Watch *watch);
+void daemon_settle(Watch *watch);
+bool daemon_is_busy(const Watch *watch);
+
+/* checks.c: the other checks. */
+void checks_clear(Watch *watch);
+void checks_request(Watch *watch);
+void checks_tick(Watch *watch);
+void checks_settle(Watch *watch, bool may_start);
+
+/* results.c: verdicts over time. */
+void result_set(Watch *watch, CheckId check, const Verdict *verdict);
+void result_set_pending(Watch *watch, CheckId check);
+void result_remove(Watch *watch, CheckId check);
+void results_age(Watch *watch, Usec span);
+void results_apply_ignore(Watch *watch);
+
+/* announce.c: events and the journal. */
+void announce(Collector *collector, Event event);
+void announce_conditions(Collector *collector, const char *target, const Conditions *now, Conditions *before);
+void announce_report(Watch *watch);
+
+/* lifecycle.c: maintenance, forgetting and retirement. */
+void lifecycle_read_requests(Collector *collector);
+void lifecycle_tick(Collector *collector, Usec span);
+void lifecycle_apply(Collector *collector);
+
+/* state.c: the state file. state_json.c: what is in it. */
+void state_load(Collector *collector);
+void state_touch(Collector *collector);
+void state_flush(Collector *collector); /* runs the loop for a moment */
+void state_clear(Collector *collector);
+cJSON *state_to_json(const Collector *collector);
+int state_check(const cJSON *document, Error *error);
+void state_from_json(Collector *collector, const cJSON *document);

@@ -1,0 +1,224 @@
+/* Runs the sources off the loop, each on its own, and has their findings taken in together. */
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+
+#include "agent/collect/affinity.h"
+#include "agent/collect/collector.h"
+#include "common/file.h"
+#include "common/log.h"
+
+/* How long the findings of one source wait for those of the others. */
+#define GATHERING (40 * MILLISECOND)
+/* A burst of new files costs one survey. */
+#define INOTIFY_DELAY (10 * MILLISECOND)
+
+/* With the scan that finds a daemon gone, so that the two never disagree about when. */
+static void survey_processes_and_pods(Survey *survey)
+{
+    survey_processes(survey);
+    EACH (target, survey->absent)
+        if (target->place.at[PLACE_POD] && access(target->place.at[PLACE_POD], F_OK) == 0)
+            sightings_add_copy(&survey->found, target);
+}
+
+static const struct {
+    void (*survey)(Survey *survey);
+    const char *what;
+} sources[SOURCE_COUNT] = {
+    [SOURCE_PROCESSES] = {survey_processes_and_pods, "the process list"},
+    [SOURCE_SOCKETS] = {ceph_survey_sockets, "Ceph's socket directories"},
+    [SOURCE_CEPH_DIRECTORIES] = {ceph_survey_directories, "Ceph's data directories"},
+    [SOURCE_ETCD_INSTALLATIONS] = {etcd_survey_installations, "etcd's installed files"},
+};
+
+typedef struct SurveyJob {
+    SourceId id;
+    Settings *settings;
+    Sightings previous, absent;
+    Survey survey;
+} SurveyJob;
+
+static void survey_work(void *data)
+{
+    SurveyJob *job = data;
+    sources[job->id].survey(&job->survey);
+}
+
+static void survey_free(void *data)
+{
+    SurveyJob *job = data;
+    sightings_clear(&job->previous);
+    sightings_clear(&job->absent);
+    sightings_clear(&job->survey.found);
+    settings_unref(job->settings);
+    free(job);
+}
+
+static bool same_sightings(const Sightings *a, const Sightings *b)
+{
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->items[i].origin != b->items[i].origin || a->items[i].socket.inode != b->items[i].socket.inode ||
+            !place_equal(&a->items[i].place, &b->items[i].place))
+            return false;
+    return true;
+}
+
+/* A source that is stuck counts as having failed, so that nothing waits for it for good. */
+static const char *find_problem(Collector *collector, Error *problem, bool *ret_complete)
+{
+    Usec now = collector_now(collector);
+    *ret_complete = true;
+    for (SourceId id = 0; id < SOURCE_COUNT; id++) {
+        const Source *source = &collector->discovery.sources[id];
+        bool stuck = source->job && elapsed(now, source->started_at) > collector_patience(collector);
+        if (stuck)
+            error_set(problem, 0, "reading %s is stuck: look for a dead disk or mount", sources[id].what);
+        else if (source->findings.problem.text[0])
+            *problem = source->findings.problem;
+        *ret_complete = *ret_complete && (stuck || source->findings.known);
+    }
+    return problem->text;
+}
+
+static bool update_problem(Collector *collector)
+{
+    bool complete = false;
+    const char *problem = find_problem(collector, &(Error){0}, &complete);
+    bool ends_first = complete && !collector->discovery.complete;
+    collector->discovery.complete |= complete;
+    if (text_equal(problem, collector->snapshot.discovery_problem))
+        return ends_first;
+    if (*problem && !collector->once)
+        log_warning("targets may be missed: %s", problem);
+    TEXT_COPY(collector->snapshot.discovery_problem, problem);
+    collector_changed(collector);
+    return true;
+}
+
+static void take_in(Collector *collector)
+{
+    timer_disarm(collector->discovery.reconcile_timer);
+    update_problem(collector);
+    if (!collector->once || collector->discovery.complete)
+        reconcile(collector);
+}
+
+static int on_gathered(UNUSED sd_event_source *source, UNUSED uint64_t time, void *userdata)
+{
+    take_in(userdata);
+    return 0;
+}
+
+static void survey_done(void *data, void *owner)
+{
+    SurveyJob *job = data;
+    Collector *collector = owner;
+    Source *source = &collector->discovery.sources[job->id];
+    Findings *findings = &source->findings;
+    source->job = NULL;
+
+    if (job->settings == collector->config->settings) {
+        /* A socket that comes or goes means that a process did, and only the process says whose it is. */
+        if (job->id == SOURCE_SOCKETS && findings->known && !same_sightings(&findings->sightings, &job->survey.found))
+            for (SourceId other = 0; other < SOURCE_COUNT; other++)
+                if (other != SOURCE_SOCKETS)
+                    discovery_request(collector, other);
+        sightings_clear(&findings->sightings);
+        *findings = (Findings){true, source->started_at, job->survey.found, job->survey.problem};
+        job->survey.found = (Sightings){0};
+    }
+    if (source->again)
+        discovery_request(collector, job->id);
+
+    for (SourceId id = 0; id < SOURCE_COUNT; id++)
+        if (collector->discovery.sources[id].job) {
+            timer_arm_within(collector->discovery.reconcile_timer, GATHERING);
+            return;
+        }
+    take_in(collector);
+}
+
+static const JobType survey_job = {survey_work, survey_done, survey_free, .urgent = true};
+
+void discovery_request(Collector *collector, SourceId id)
+{
+    Source *source = &collector->discovery.sources[id];
+    source->again = source->job != NULL;
+    if (source->job)
+        return;
+
+    SurveyJob *job = NEW(SurveyJob);
+    job->id = id;
+    job->settings = settings_ref(collector->config->settings);
+    job->survey = (Survey){job->settings, &job->previous, &job->absent, .inotify = collector->discovery.inotify};
+    if (source->findings.known)
+        EACH (sighting, &source->findings.sightings)
+            sightings_add_copy(&job->previous, sighting);
+    EACH (watch, &collector->watches) {
+        const Target *target = &(*watch)->target;
+        if (target->process.pid != 0 || target->kind == KIND_DIR)
+            continue;
+        Sighting claim = {.origin = ORIGIN_CLAIM, .kind = target->kind, .place = target->place};
+        name_without_suffix(claim.name, target->name);
+        sightings_add_copy(&job->absent, &claim);
+    }
+    source->started_at = collector_now(collector);
+    source->job = job_start(collector->jobs, &survey_job, job, collector);
+}
+
+void discovery_request_unless_running(Collector *collector, SourceId id)
+{
+    if (!collector->discovery.sources[id].job &&
+        sd_event_source_get_enabled(collector->discovery.reconcile_timer, NULL) <= 0)
+        discovery_request(collector, id);
+}
+
+void discovery_request_all(Collector *collector)
+{
+    for (SourceId id = 0; id < SOURCE_COUNT; id++)
+        discovery_request(collector, id);
+}
+
+void discovery_tick(Collector *collector)
+{
+    if (update_problem(collector))
+        take_in(collector);
+}
+
+static int on_inotify(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *userdata)
+{
+    Collector *collector = userdata;
+    char names[4 * KIB];
+    if (read(fd, names, sizeof(names)) > 0)
+        timer_arm_within(collector->discovery.inotify_timer, INOTIFY_DELAY);
+    return 0;
+}
+
+static int on_files_changed(UNUSED sd_event_source *source, UNUSED uint64_t time, void *userdata)
+{
+    discovery_request(userdata, SOURCE_SOCKETS);
+    lifecycle_read_requests(userdata);
+    return 0;
+}
+
+void discovery_init(Collector *collector)
+{
+    collector->discovery.reconcile_timer = timer_new(collector->loop, on_gathered, collector);
+    collector->discovery.inotify_timer = timer_new(collector->loop, on_files_changed, collector);
+    /* Without inotify, new sockets and requests wait for the next host_interval. */
+    int fd = collector->discovery.inotify = collector->once ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (fd >= 0)
+        sd_event_add_io(collector->loop, &collector->discovery.inotify_source, fd, EPOLLIN, on_inotify, collector);
+}
+
+void discovery_clear(Collector *collector)
+{
+    for (SourceId id = 0; id < SOURCE_COUNT; id++)
+        sightings_clear(&collector->discovery.sources[id].findings.sightings);
+    sd_event_source_unref(collector->discovery.inotify_source);
+    sd_event_source_unref(collector->discovery.inotify_timer);
+    sd_event_source_unref(collector->discovery.reconcile_timer);
+    closep(&collector->discovery.inotify);
+}

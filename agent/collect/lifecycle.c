@@ -1,0 +1,140 @@
+/* What the operator asks, maintenance and forgetting; and the retirement of targets that have moved away. */
+#include <errno.h>
+
+#include "agent/collect/collector.h"
+
+#define GONE_LIMIT TARGET_LIMIT
+
+static void bury(Collector *collector, const char *name)
+{
+    if (strings_contain(&collector->gone, name))
+        return;
+    if (collector->gone.count == GONE_LIMIT) {
+        AUTO_FREE char *oldest = xstrdup(collector->gone.items[0]);
+        strings_remove(&collector->gone, oldest);
+    }
+    strings_add(&collector->gone, name);
+    state_touch(collector);
+}
+
+static bool apply_maintenance(Collector *collector, const char *name, Maintenance *current, bool quiet, Usec wall)
+{
+    Maintenance wanted = control_maintenance(&collector->control.requests, name, wall);
+    if (wanted.on == current->on &&
+        (!wanted.on || (wanted.until == current->until && text_equal(wanted.reason, current->reason))))
+        return false;
+    if (!quiet)
+        announce(collector, (Event){.type = "maintenance",
+                                    .target = name,
+                                    .reason = wanted.on ? "MaintenanceOn" : "MaintenanceOff",
+                                    .message = wanted.on ? wanted.reason : "repairs and retirement go on"});
+    *current = wanted;
+    collector_changed(collector);
+    return true;
+}
+
+void lifecycle_apply(Collector *collector)
+{
+    EACH (name, &collector->control.requests.forgotten) {
+        Watch *watch = roster_find(collector, *name);
+        if (watch && (watch_is_running(watch) || watch->configured || watch->expected))
+            continue;
+        if (watch)
+            roster_drop(watch, "Forgotten", "dropped by `storvigil forget`");
+        bury(collector, *name);
+    }
+    roster_sweep(collector);
+
+    Usec wall = clock_wall();
+    Maintenance *node = &collector->snapshot.maintenance;
+    /* The node's own event covers its targets. */
+    bool covered = apply_maintenance(collector, NULL, node, false, wall) || node->on;
+    EACH (item, &collector->watches) {
+        Target *target = &(*item)->target;
+        if (apply_maintenance(collector, target->name, &target->maintenance, covered, wall))
+            checks_request(*item);
+    }
+}
+
+static bool is_absent(const Watch *watch)
+{
+    const Collector *collector = watch->collector;
+    Reason reason = watch->target.results[CHECK_DAEMON].verdict.reason;
+    return (reason == REASON_DOWN || reason == REASON_DORMANT) && !watch->claimed && !watch->expected &&
+           !watch->target.maintenance.on && collector->control.known && !collector->snapshot.discovery_problem[0];
+}
+
+void lifecycle_tick(Collector *collector, Usec span)
+{
+    Usec retire_after = collector->config->settings->retire_after;
+    EACH (item, &collector->watches) {
+        Watch *watch = *item;
+        watch->absent_for = kind_retires(watch->target.kind) && is_absent(watch) ? watch->absent_for + span : 0;
+        if (watch->absent_for > retire_after && !collector->once) {
+            AUTO_FREE char *message = xasprintf("no process and no enabled unit for %s", DURATION(retire_after));
+            roster_drop(watch, "Retired", message);
+            bury(collector, watch->target.name);
+        }
+    }
+    lifecycle_apply(collector); /* maintenance expires */
+}
+
+typedef struct ControlJob {
+    char *state_dir;
+    int inotify;
+    int result;
+    Control requests;
+} ControlJob;
+
+static void control_work(void *data)
+{
+    ControlJob *job = data;
+    AUTO_FREE char *directory = xasprintf("%s/" CONTROL_DIRECTORY, job->state_dir);
+    survey_watch(&(Survey){.inotify = job->inotify}, directory);
+    job->result = control_read(job->state_dir, &job->requests);
+}
+
+static void control_done(void *data, void *owner)
+{
+    ControlJob *job = data;
+    Collector *collector = owner;
+    collector->control.job = NULL;
+    if (collector->control.again)
+        lifecycle_read_requests(collector);
+    collector_touch(collector);
+    /* Where there can be no directory there is no request. After any other failure the last ones stand. */
+    if (job->result < 0 && job->result != -ENOTDIR)
+        return;
+
+    control_clear(&collector->control.requests);
+    collector->control.requests = job->requests;
+    job->requests = (Control){0};
+    if (collector->control.requests.forgotten.count > 0)
+        state_touch(collector); /* saving is what takes a request away */
+    if (!collector->control.known)
+        EACH (watch, &collector->watches)
+            checks_request(*watch);
+    collector->control.known = true;
+    lifecycle_apply(collector);
+}
+
+static void control_free(void *data)
+{
+    ControlJob *job = data;
+    control_clear(&job->requests);
+    free(job->state_dir);
+    free(job);
+}
+
+static const JobType control_job = {control_work, control_done, control_free, .urgent = true};
+
+void lifecycle_read_requests(Collector *collector)
+{
+    collector->control.again = collector->control.job != NULL;
+    if (collector->control.job)
+        return;
+    ControlJob *job = NEW(ControlJob);
+    job->state_dir = xstrdup(collector->config->settings->state_dir);
+    job->inotify = collector->discovery.inotify;
+    collector->control.job = job_start(collector->jobs, &control_job, job, collector);
+}
