@@ -1,6 +1,7 @@
 /* The three ways to learn something: a source finds targets, a probe asks a daemon, a check looks at the host. */
 #pragma once
 
+#include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "common/buffer.h"
@@ -147,6 +148,9 @@ typedef struct Subject {
         char name[NAME_SIZE];
         char version[VERSION_SIZE];
     } other_version; /* a running local daemon of the same cluster whose version differs, if there is one */
+    /* Set during a run when maintenance begins, the configuration changes or the target goes: stop changing things.
+     * It may be NULL. */
+    const atomic_bool *outdated;
 } Subject;
 
 typedef struct Finding {

@@ -113,6 +113,7 @@ static void on_heartbeat(Collector *collector)
 typedef struct ReloadJob {
     const char *path;
     Config *config;
+    Buffer credentials;
     Error error;
 } ReloadJob;
 
@@ -121,7 +122,9 @@ static void reload(Agent *agent);
 static void reload_work(void *data)
 {
     ReloadJob *job = data;
-    config_load(job->path, &job->config, &job->error);
+    if (config_load(job->path, &job->config, &job->error) == 0 &&
+        server_prepare(job->config, &job->credentials, &job->error) < 0)
+        config_free(TAKE(job->config));
 }
 
 static int take_config(Agent *agent, ReloadJob *job)
@@ -130,7 +133,7 @@ static int take_config(Agent *agent, ReloadJob *job)
         return -1;
     if (!text_equal(job->config->settings->state_dir, agent->config->settings->state_dir))
         return error_set(&job->error, -1, "state_dir: a change needs a restart");
-    int r = server_reconfigure(agent->server, job->config, &job->error);
+    int r = server_reconfigure(agent->server, job->config, &job->credentials, &job->error);
     if (r < 0)
         return r;
     CLEANUP(config_freep) UNUSED Config *old = agent->config;
@@ -165,6 +168,7 @@ static void reload_free(void *data)
 {
     ReloadJob *job = data;
     config_free(job->config);
+    buffer_clear(&job->credentials);
     free(job);
 }
 

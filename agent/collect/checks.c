@@ -9,6 +9,7 @@ typedef struct CheckJob {
     Settings *settings;
     Subject subject;
     Finding finding;
+    atomic_bool outdated;
 } CheckJob;
 
 static void check_work(void *data)
@@ -92,6 +93,7 @@ static void start(Watch *watch, CheckId check)
     subject->once = collector->once;
     subject->first = !run->ran;
     subject->exited = run->exited;
+    subject->outdated = run->outdated = &job->outdated;
     describe_neighbours(watch, subject);
 
     run->exited = (Process){0};
@@ -129,6 +131,19 @@ void checks_request(Watch *watch)
     watch_touch(watch);
 }
 
+static void outdate(Watch *watch)
+{
+    for (CheckId check = 0; check < CHECK_COUNT; check++)
+        if (watch->runs[check].job)
+            *watch->runs[check].outdated = true;
+}
+
+void checks_restart(Watch *watch)
+{
+    outdate(watch);
+    checks_request(watch);
+}
+
 static Usec time_allowed(const Collector *collector, const Check *check)
 {
     const Settings *settings = collector->config->settings;
@@ -154,6 +169,7 @@ void checks_tick(Watch *watch)
 
 void checks_clear(Watch *watch)
 {
+    outdate(watch);
     for (CheckId check = 0; check < CHECK_COUNT; check++) {
         job_abandon(watch->runs[check].job);
         cJSON_Delete(watch->runs[check].notes);

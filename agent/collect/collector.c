@@ -181,7 +181,7 @@ void collector_reconfigure(Collector *collector, const Config *config)
         watch->host.settings = config->settings;
         for (CheckId check = 0; check < CHECK_COUNT; check++)
             watch->runs[check].ran = false;
-        checks_request(watch);
+        checks_restart(watch);
     }
     /* What was found under the old configuration must not bring back a target that has left it. */
     for (SourceId id = 0; id < SOURCE_COUNT; id++)

@@ -22,6 +22,7 @@ typedef struct Standing {
 
 typedef struct CheckRun {
     Job *job;
+    atomic_bool *outdated; /* the job's */
     bool due;
     bool ran; /* since the agent started or was reloaded */
     Usec started_at;
@@ -227,6 +228,8 @@ bool daemon_is_busy(const Watch *watch);
 /* checks.c: the other checks. */
 void checks_clear(Watch *watch);
 void checks_request(Watch *watch);
+/* The same, and tells the runs in flight that what they were told no longer holds. */
+void checks_restart(Watch *watch);
 void checks_tick(Watch *watch);
 void checks_settle(Watch *watch, bool may_start);
 

@@ -52,7 +52,7 @@ void lifecycle_apply(Collector *collector)
     EACH (item, &collector->watches) {
         Target *target = &(*item)->target;
         if (apply_maintenance(collector, target->name, &target->maintenance, covered, wall))
-            checks_request(*item);
+            checks_restart(*item);
     }
 }
 
