@@ -1,0 +1,47 @@
+/* How Ceph and its installers name daemons, sockets and places. */
+#pragma once
+
+#include "probes/probe.h"
+
+#define CEPH_LIB "/var/lib/ceph"
+#define CEPH_LOG "/var/log/ceph"
+#define CEPH_RUN "/run/ceph"
+#define ROOK_ROOT "/var/lib/rook"
+#define MICROCEPH_ROOT "/var/snap/microceph"
+
+/* More entries than this in one directory make a survey fail. */
+#define CEPH_DIRECTORY_LIMIT 65536
+
+typedef struct CephName {
+    Kind kind;
+    char id[NAME_SIZE];      /* what follows the kind in the target's name */
+    char cluster[NAME_SIZE]; /* empty if the name does not show it */
+} CephName;
+
+/* Gateways and mirror daemons are clients to Ceph, and have a new socket name at every start. */
+static inline bool kind_is_ceph_client(Kind kind)
+{
+    return kind == KIND_RGW || kind == KIND_RBD_MIRROR || kind == KIND_CEPHFS_MIRROR;
+}
+
+/* "osd.3", "client.rgw.r", "radosgw.gateway". False for any other client. */
+bool ceph_parse_entity(const char *entity, CephName *ret);
+/* "[CLUSTER-]ENTITY[.PID.CCTID].asok". */
+bool ceph_parse_socket_name(const char *file, CephName *ret);
+/* The systemd unit of a daemon, by packages or cephadm; the second also gives `fsid`, which is otherwise empty. */
+#define FSID_SIZE 37
+bool ceph_parse_unit(const char *unit, CephName *ret, char fsid[FSID_SIZE]);
+/* "rook-ceph-osd-3-HASH-HASH". Only mons and OSDs, because the others keep nothing on the host. */
+bool ceph_parse_pod_name(const char *pod, CephName *ret);
+
+/* Whether `text` starts with a UUID other than the nil one, which is how Ceph says that it has no fsid yet. */
+bool ceph_starts_with_fsid(const char *text);
+bool ceph_is_fsid(const char *text); /* takes NULL */
+
+/* Sets what a host path gives away and the place still lacks: the layout, and cephadm's fsid. */
+void ceph_place_from_path(Place *place, const char *path);
+/* A sighting with the name's cluster in its place. */
+Sighting *ceph_sight(Survey *survey, Origin origin, const CephName *name);
+/* The names in a directory; a failure goes to the survey. */
+Strings ceph_list(Survey *survey, const char *directory);
+bool ceph_is_directory(const char *path);
