@@ -84,7 +84,7 @@ build() {
     release) configure_tree release ;;
     esac
     export LAB_BUILD=$top/build/$1
-    CCACHE_NOHASHDIR=1 make -s --no-print-directory -C "$LAB_BUILD" -j"$(nproc)" "${@:2}"
+    CCACHE_NOHASHDIR=1 make -s V=1 --no-print-directory -C "$LAB_BUILD" -j"$(nproc)" "${@:2}"
 }
 
 # exec_lab MODULE [ARGUMENT...]: becomes a Python module below tests/, as root and with the LAB_* variables.
