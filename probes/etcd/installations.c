@@ -1,0 +1,169 @@
+/* Finds an etcd that may not be running, from the files that its installer left. */
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "probes/etcd/locate.h"
+#include "probes/probe.h"
+
+#define DROP_IN_LIMIT 256
+#define USUAL_DATA_DIR "/var/lib/etcd"
+#define ETCDADM_ENVIRONMENT "/etc/etcd/etcd.env"
+
+/* What Debian's unit says. */
+static const char debian_unit[] = "Environment=ETCD_NAME=%H ETCD_DATA_DIR=/var/lib/etcd/default\n"
+                                  "EnvironmentFile=-/etc/default/etcd\n"
+                                  "ExecStart=/usr/bin/etcd $DAEMON_ARGS\n";
+
+static bool read_text(Survey *survey, const char *path, Buffer *text)
+{
+    buffer_clear(text);
+    int r = file_read(AT_FDCWD, path, ETCD_FILE_LIMIT, text);
+    /* A masked unit is a link to /dev/null. */
+    if (r != -EINVAL)
+        survey_failed(survey, r, path);
+    return r == 0 && text->length > 0;
+}
+
+static bool is_enabled(const char *unit)
+{
+    AUTO_FREE char *pattern = xasprintf("/etc/systemd/system/*.target.wants/%s", unit);
+    glob_t links = {0};
+    bool found = glob(pattern, GLOB_NOSORT, NULL, &links) == 0;
+    globfree(&links);
+    return found;
+}
+
+static char *resolve(const void *launch, const char *path)
+{
+    if (*path != '/')
+        return NULL;
+    AUTO_FREE char *found = launch_host_path(launch, path);
+    char *canonical = realpath(found, NULL);
+    struct stat status;
+    /* As for a process, a link to a file is kept: rotation may move it. */
+    if (canonical && stat(canonical, &status) == 0 && S_ISDIR(status.st_mode))
+        return canonical;
+    free(canonical);
+    return TAKE(found);
+}
+
+static bool is_sighted(const Survey *survey, const char *data)
+{
+    EACH (sighting, &survey->found)
+        if (sighting->origin == ORIGIN_DIRECTORY && text_equal(sighting->place.at[PLACE_DATA_DIR], data))
+            return true;
+    return false;
+}
+
+static void sight(Survey *survey, const char *name, const Place *place, bool claimed)
+{
+    const char *data = place->at[PLACE_DATA_DIR];
+    if (!data)
+        return;
+    AUTO_FREE char *member = xasprintf("%s/member", data);
+    struct stat status;
+    if (stat(member, &status) < 0)
+        survey_failed(survey, errno, member);
+    else if (S_ISDIR(status.st_mode) && !is_sighted(survey, data))
+        place_fill(&sightings_add(&survey->found, ORIGIN_DIRECTORY, KIND_ETCD, name)->place, place);
+    if (claimed)
+        place_fill(&sightings_add(&survey->found, ORIGIN_CLAIM, KIND_ETCD, name)->place, place);
+}
+
+static void sight_launch(Survey *survey, const Launch *launch, const char *host, bool claimed)
+{
+    CLEANUP(etcd_options_clear) EtcdOptions options = {0};
+    launch_options(launch, &options);
+    if (options.at[ETCD_CONFIG_FILE]) {
+        AUTO_FREE char *path = resolve(launch, options.at[ETCD_CONFIG_FILE]);
+        AUTO_BUFFER Buffer text = {0};
+        if (!path || !read_text(survey, path, &text) || etcd_options_read_config(&options, text.data, text.length) < 0)
+            return;
+    }
+    CLEANUP(place_clear) Place place = {0};
+    etcd_locate(&place, &options, true, resolve, launch);
+    etcd_locate_client(&place);
+    /* OpenShift's script works the name out, and it is the node's. */
+    const char *unnamed = text_equal(place.at[PLACE_LAYOUT], "openshift") ? host : ETCD_DEFAULT_NAME;
+    sight(survey, options.at[ETCD_NAME] ? options.at[ETCD_NAME] : unnamed, &place, claimed);
+}
+
+static void survey_manifest(Survey *survey, const char *path, const char *host)
+{
+    AUTO_BUFFER Buffer text = {0};
+    CLEANUP(launch_clear) Launch launch = {0};
+    if (read_text(survey, path, &text) && launch_read_manifest(&launch, text.data, text.length) == 0)
+        sight_launch(survey, &launch, host, true);
+}
+
+static void survey_rancher(Survey *survey, const char *product, const char *unit, const char *host)
+{
+    AUTO_FREE char *manifest = xasprintf("/var/lib/rancher/%s/agent/pod-manifests/etcd.yaml", product),
+                   *config = xasprintf("/var/lib/rancher/%s/server/db/etcd/config", product);
+    if (access(config, F_OK) < 0)
+        return;
+    CLEANUP(launch_clear) Launch launch = {0};
+    *LIST_ADD(&launch.arguments) = xasprintf("--config-file=%s", config);
+    sight_launch(survey, &launch, host, is_enabled(unit) || access(manifest, F_OK) == 0);
+}
+
+static void read_unit(Survey *survey, Launch *launch, const char *host)
+{
+    static const char *const units[] = {"/etc/systemd/system/etcd.service", "/usr/lib/systemd/system/etcd.service",
+                                        "/lib/systemd/system/etcd.service"};
+    static const char drop_ins[] = "/etc/systemd/system/etcd.service.d";
+    AUTO_BUFFER Buffer text = {0};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(units) && !found; i++)
+        found = read_text(survey, units[i], &text);
+    if (!found) {
+        buffer_clear(&text);
+        buffer_puts(&text,
+                    access(ETCDADM_ENVIRONMENT, F_OK) == 0 ? "EnvironmentFile=" ETCDADM_ENVIRONMENT : debian_unit);
+    }
+    launch_read_unit(launch, text.data, host);
+
+    AUTO_STRINGS Strings names = {0};
+    survey_failed(survey, directory_list(AT_FDCWD, drop_ins, DROP_IN_LIMIT, &names), drop_ins);
+    EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s/%s", drop_ins, *name);
+        if (text_ends_with(path, ".conf") && read_text(survey, path, &text))
+            launch_read_unit(launch, text.data, host);
+    }
+}
+
+static void survey_service(Survey *survey, const char *host)
+{
+    CLEANUP(launch_clear) Launch launch = {0};
+    AUTO_BUFFER Buffer text = {0};
+    read_unit(survey, &launch, host);
+    EACH (path, &launch.environment_files)
+        if (read_text(survey, *path, &text))
+            launch_read_environment(&launch, text.data);
+    sight_launch(survey, &launch, host, is_enabled("etcd.service"));
+}
+
+/* What stays when a manifest is moved away or a unit removed. */
+static void survey_leftover(Survey *survey, const char *directory, const char *host)
+{
+    CLEANUP(place_clear) Place place = {0};
+    place.at[PLACE_DATA_DIR] = realpath(directory, NULL);
+    sight(survey, host, &place, false);
+}
+
+void etcd_survey_installations(Survey *survey)
+{
+    if (!survey->settings->discover)
+        return;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof(host) - 1);
+    survey_manifest(survey, "/etc/kubernetes/manifests/etcd.yaml", host);
+    survey_manifest(survey, "/etc/kubernetes/manifests/etcd-pod.yaml", host);
+    survey_rancher(survey, "k3s", "k3s.service", host);
+    survey_rancher(survey, "rke2", "rke2-server.service", host);
+    survey_service(survey, host);
+    survey_leftover(survey, USUAL_DATA_DIR, host);
+}
