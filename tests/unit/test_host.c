@@ -278,8 +278,8 @@ static void test_cgroup_v2_without_the_controller(UNUSED void **state)
 static void test_activity(UNUSED void **state)
 {
     pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     assert_true(child > 0);
     Process process = {0}, self = {0};
     process_read(child, &process);
