@@ -60,7 +60,8 @@ static bool urls_share_port(const char *a, const char *b)
     if (!host_a || !host_b)
         return false;
     const char *port_a = strrchr(a, ':'), *port_b = strrchr(b, ':');
-    if (port_a == host_a || strtoul(port_a + 1, NULL, 10) != strtoul(port_b + 1, NULL, 10))
+    unsigned long port = strtoul(port_a + 1, NULL, 10);
+    if (port == 0 || port != strtoul(port_b + 1, NULL, 10))
         return false;
     bool both_loopback = text_after(host_a, "://127.") && text_after(host_b, "://127.");
     return !both_loopback || strncmp(host_a, host_b, (size_t)(port_a - host_a) + 1) == 0;
