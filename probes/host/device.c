@@ -89,11 +89,13 @@ static int follow(const Site *site, Volume *volume, struct stat *ret)
     return volume->form == VOLUME_FILE ? read_filesystem(fd, ret->st_dev, &volume->stack) : 0;
 }
 
-static bool is_bluestore(const Site *site)
+/* FileStore has none. An empty directory is the mount point of a tmpfs that ceph-volume has not filled since boot. */
+static bool needs_block(const Site *site)
 {
     AUTO_FREE char *type = NULL;
+    AUTO_STRINGS Strings none = {0};
     file_read_line(site->fd, "type", &type);
-    return text_equal(type, "bluestore");
+    return text_equal(type, "bluestore") || (site->pid == 0 && directory_list(site->fd, ".", 0, &none) == 0);
 }
 
 /* `saved` holds what each link said when it led somewhere that the host's names do not. */
@@ -101,7 +103,7 @@ static void add_link(const Target *target, const Site *site, const char *name, c
 {
     char text[PATH_MAX] = {0};
     int r = readlinkat(site->fd, name, text, sizeof(text) - 1) < 0 ? -errno : 0;
-    if (r == -ENOENT && (name != links[0] || !is_bluestore(site)))
+    if (r == -ENOENT && (name != links[0] || !needs_block(site)))
         return;
     AUTO_FREE char *entry = xasprintf("%s/%s", target->place.at[PLACE_DATA_DIR], name);
     Volume *volume = add_volume(devices, name, r == 0 ? text : entry, VOLUME_NOTHING);

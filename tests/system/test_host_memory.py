@@ -1,6 +1,8 @@
 """The memory check, on real cgroups."""
 import os
+import signal
 import sys
+from pathlib import Path
 
 import pytest
 from lab import GIB, MIB, osd_replies, run
@@ -155,3 +157,24 @@ def test_targets_against_the_nodes_memory(lab):
     scripted_osd(lab, lab.cgroup(), RAM * 2, number=1)
     agent.wait_reason("osd.1", "memory", "BelowTarget", message="the node's memory")
     assert agent.wait_reason("osd.0", "memory", "NodeOvercommitted")["level"] == "warning"
+
+
+def test_a_daemon_in_a_frozen_cgroup_is_not_hung(lab):
+    """Whoever paused the container wants it kept."""
+    daemon = scripted_osd(lab, lab.cgroup(), GIB)
+    unified = next(path for path in (Path("/sys/fs/cgroup/unified"), Path("/sys/fs/cgroup")) if path.exists())
+    own = Path(f"/proc/{daemon.pid}/cgroup").read_text().partition("0::/")[2].strip()
+    freezer = unified / own / f"{os.environ['LAB_SANDBOX']}.freezer"
+    freezer.mkdir()
+    lab.callback(freezer.rmdir)
+    lab.callback(daemon.kill)
+    (freezer / "cgroup.procs").write_text(str(daemon.pid))
+    agent = lab.agent(daemon, config={"timeout": "300ms", "hung_after": "1s"})
+    agent.wait_reason("osd.0", "daemon", "Healthy")
+
+    (freezer / "cgroup.freeze").write_text("1")
+    agent.wait_reason("osd.0", "daemon", "Unresponsive")
+    assert agent.reasons_during(2.5, "osd.0") == {"Unresponsive"}
+    daemon.signal(signal.SIGSTOP)
+    (freezer / "cgroup.freeze").write_text("0")
+    agent.wait_reason("osd.0", "daemon", "Hung")

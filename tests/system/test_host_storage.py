@@ -99,6 +99,9 @@ def test_missing_devices(lab):
     agent.wait_reason("osd.0", "device", "DeviceMissing", message=f"{data}/block")
     os.mkfifo(data / "block")
     agent.wait_reason("osd.0", "device", "DeviceMissing", message="neither a block device nor a file")
+    for entry in data.iterdir():
+        entry.unlink()
+    agent.wait_reason("osd.0", "device", "DeviceMissing", message="activate it")
 
 
 def test_a_device_is_never_held_open(lab):

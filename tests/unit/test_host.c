@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -301,6 +302,29 @@ static void test_activity(UNUSED void **state)
     assert_true(process_activity(&self).cpu > before.cpu);
 }
 
+static int stay(UNUSED void *argument)
+{
+    return pause();
+}
+
+/* Until its child ends, the parent in a vfork sleeps just as one that waits for a disk. */
+static void test_uninterruptible_sleep_is_activity(UNUSED void **state)
+{
+    static char stack[256 * KIB] __attribute__((aligned(16)));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(setpgid(0, 0) < 0 || clone(stay, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, NULL) < 0);
+    assert_true(child > 0);
+    Process process = {0};
+    process_read(child, &process);
+    bool seen = false;
+    for (Usec start = clock_monotonic(); !seen && clock_monotonic() - start < MINUTE; usleep(1000))
+        seen = process_activity(&process).disk_wait && getpgid(child) == child;
+    kill(-child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_true(seen);
+}
+
 /* ---- Devices ---- */
 
 static void link_to_device(const char *directory, const char *name, const char *device)
@@ -480,6 +504,7 @@ int main(void)
         in_scratch(test_cgroup_v2),
         in_scratch(test_cgroup_v2_without_the_controller),
         cmocka_unit_test(test_activity),
+        cmocka_unit_test(test_uninterruptible_sleep_is_activity),
         in_scratch(test_crypt_on_lvm_on_a_loop_partition),
         in_scratch(test_a_mirror_outlives_one_member),
         in_scratch(test_what_sysfs_cannot_say),
