@@ -15,7 +15,7 @@ struct Credentials {
 
 static const char *const settings[TLS_PARTS] = {"tls.cert_file", "tls.key_file", "tls.client_ca_file"};
 
-int bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error)
+int tls_bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error)
 {
     for (size_t part = 0; part < TLS_PARTS; part++) {
         size_t start = bundle->length;
@@ -31,7 +31,7 @@ int bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error)
     return 0;
 }
 
-bool bundle_equal(const Buffer *a, const Buffer *b)
+bool tls_bundle_equal(const Buffer *a, const Buffer *b)
 {
     return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
 }

@@ -161,7 +161,8 @@ static void exclusions_take_targets_and_checks(UNUSED void **state)
 
 static void a_poller_can_tell_that_it_missed_events(UNUSED void **state)
 {
-    View view = {.snapshot = &(Snapshot){0}, .events = "[{\"sequence\":10},{\"sequence\":11}]"};
+    Snapshot snapshot = {0};
+    View view = {.snapshot = &snapshot, .events = "[{\"sequence\":10},{\"sequence\":11}]"};
     expect_reply(&view, "/v1/events", NONE, 200, "\"latest\":11,\"missed\":false,\"events\":[{\"sequence\":10}");
     expect_reply(&view, "/v1/events", SINCE("8"), 200, "\"missed\":true,\"events\":[{\"sequence\":10}");
     expect_reply(&view, "/v1/events", SINCE("9"), 200, "\"missed\":false,\"events\":[{\"sequence\":10}");
