@@ -78,7 +78,8 @@ static void advance(HttpClient *client, curl_socket_t fd, int events)
     if (!message)
         return;
     CURLcode code = message->data.result;
-    long status = 0, os_error = 0;
+    long status = 0, os_error = 0, connections = 0;
+    curl_easy_getinfo(client->easy, CURLINFO_NUM_CONNECTS, &connections);
     curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(client->easy, CURLINFO_OS_ERRNO, &os_error);
     curl_multi_remove_handle(client->multi, client->easy);
@@ -90,6 +91,7 @@ static void advance(HttpClient *client, curl_socket_t fd, int events)
     TEXT_COPY(error, client->error[0] ? client->error : curl_easy_strerror(code));
     HttpReply reply = {.transfer = classify(code, os_error, error),
                        .error = error,
+                       .connected = connections > 0,
                        .status = (int)status,
                        .body = buffer_text(&body),
                        .length = body.length};

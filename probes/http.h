@@ -46,6 +46,7 @@ typedef enum Transfer {
 typedef struct HttpReply {
     Transfer transfer;
     const char *error; /* libcurl's words, unless it is done */
+    bool connected;    /* a new connection was made for it */
     int status;
     const char *body; /* ends in a NUL that `length` leaves out */
     size_t length;

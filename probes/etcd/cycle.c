@@ -2,7 +2,7 @@
  * linearizable read. */
 #include <errno.h>
 
-#include "probes/etcd/watch.h"
+#include "probes/etcd/prober.h"
 
 /* Counted in intervals. */
 #define LIST_PERIOD 5
@@ -12,15 +12,15 @@
 #define STATUS_PAUSE (10 * MINUTE)
 #define REJECTED_PAUSE MINUTE
 
-typedef void Handler(Watch *watch, const HttpReply *reply);
+typedef void Handler(Prober *prober, const HttpReply *reply);
 
-static bool is_due(const Watch *watch, Usec last, unsigned intervals)
+static bool is_due(const Prober *prober, Usec last, unsigned intervals)
 {
-    Usec interval = watch->host->settings->interval;
+    Usec interval = prober->host->settings->interval;
     return last == 0 || elapsed(clock_monotonic(), last) >= intervals * interval - interval / 2;
 }
 
-static void send_step(Watch *watch, Step step)
+static void send_step(Prober *prober, Step step)
 {
     static const Call calls[STEP_COUNT] = {
         [STEP_STATUS] = {.path = STATUS_PATH, .body = "{}"},
@@ -32,326 +32,326 @@ static void send_step(Watch *watch, Step step)
         [STEP_READYZ] = {.path = "/readyz"},
         [STEP_HEALTH] = {.path = "/health?serializable=true"},
     };
-    Usec timeout = watch->host->settings->timeout;
+    Usec timeout = prober->host->settings->timeout;
     Call call = calls[step];
-    call.url = watch_place(watch, watch->session.metrics_elsewhere && !call.body ? PLACE_METRICS_URL : PLACE_URL);
-    call.token = call.body ? watch->token : NULL;
+    call.url = prober_place(prober, prober->session.metrics_elsewhere && !call.body ? PLACE_METRICS_URL : PLACE_URL);
+    call.token = call.body ? prober->token : NULL;
     call.timeout = PATIENCE * timeout;
     if (step == STEP_LOGIN || step == STEP_VERSION)
-        call.url = watch_place(watch, PLACE_URL);
+        call.url = prober_place(prober, PLACE_URL);
     if (step == STEP_LOGIN)
-        call.body = watch->keyring.credentials.login.data;
+        call.body = prober->keyring.credentials.login.data;
     /* The verdict is due within `timeout`, and the status is asked once more before it. */
     if (step_waits_for_quorum(step)) {
-        watch->facts.deadline = timeout * 2 / 3;
-        call.deadline = call.body ? watch->facts.deadline : 0;
-        call.timeout = call.body ? timeout * 4 / 5 : watch->facts.deadline;
+        prober->facts.deadline = timeout * 2 / 3;
+        call.deadline = call.body ? prober->facts.deadline : 0;
+        call.timeout = call.body ? timeout * 4 / 5 : prober->facts.deadline;
     }
-    watch->step = step;
-    if (!watch->client)
-        watch->client = http_new(watch->host->loop, &watch->keyring.credentials.tls, cycle_on_reply, watch);
-    watch_call(watch, watch->client, call);
+    prober->step = step;
+    if (!prober->client)
+        prober->client = http_new(prober->host->loop, &prober->keyring.credentials.tls, cycle_on_reply, prober);
+    prober_call(prober, prober->client, call);
 }
 
-void cycle_begin(Watch *watch)
+void cycle_begin(Prober *prober)
 {
-    send_step(watch, clock_monotonic() >= watch->session.status_due ? STEP_STATUS : STEP_VERSION);
+    send_step(prober, clock_monotonic() >= prober->session.status_due ? STEP_STATUS : STEP_VERSION);
 }
 
-static bool restart_once(Watch *watch)
+static bool restart_once(Prober *prober)
 {
-    if (watch->cycle.restarted)
+    if (prober->cycle.restarted)
         return false;
-    watch->cycle.restarted = true;
-    cycle_begin(watch);
+    prober->cycle.restarted = true;
+    cycle_begin(prober);
     return true;
 }
 
-static void reject(Watch *watch, Verdict why)
+static void reject(Prober *prober, Verdict why)
 {
-    watch->session.rejected_until = clock_monotonic() + REJECTED_PAUSE;
-    watch_conclude(watch, CONTACT_BLIND, why);
+    prober->session.rejected_until = clock_monotonic() + REJECTED_PAUSE;
+    prober_conclude(prober, CONTACT_BLIND, why);
 }
 
-static void bad_reply(Watch *watch, const HttpReply *reply, const char *what)
+static void bad_reply(Prober *prober, const HttpReply *reply, const char *what)
 {
     /* The body is never shown: it may hold a token, or echo the password. */
-    watch_conclude(watch, CONTACT_ANSWERED,
-                   verdict(REASON_BAD_REPLY,
-                           "%s answered the request for %s with HTTP %d and not as etcd does: check url",
-                           watch_place(watch, PLACE_URL), what, reply->status));
+    prober_conclude(prober, CONTACT_ANSWERED,
+                    verdict(REASON_BAD_REPLY,
+                            "%s answered the request for %s with HTTP %d and not as etcd does: check url",
+                            prober_place(prober, PLACE_URL), what, reply->status));
 }
 
-static void finish(Watch *watch)
+static void finish(Prober *prober)
 {
-    EtcdFacts *facts = &watch->facts;
-    facts->why_metrics = watch->session.why_metrics;
-    facts->just_started = watch_just_started(watch);
-    facts->quorum_gone = facts->read == READ_TIMED_OUT && peers_quorum_gone(&watch->peers);
-    report_status(watch);
-    watch_conclude(watch, CONTACT_ANSWERED, etcd_judge(facts));
+    EtcdFacts *facts = &prober->facts;
+    facts->why_metrics = prober->session.why_metrics;
+    facts->just_started = prober_just_started(prober);
+    facts->quorum_gone = facts->read == READ_TIMED_OUT && peers_quorum_gone(&prober->peers);
+    prober_report_status(prober);
+    prober_conclude(prober, CONTACT_ANSWERED, etcd_judge(facts));
 }
 
-static void finish_read(Watch *watch, Read read)
+static void finish_read(Prober *prober, Read read)
 {
-    watch->facts.read = read;
-    watch->session.read_disturbs = read == READ_TIMED_OUT;
-    watch->cycle.has_read = read == READ_TIMED_OUT;
+    prober->facts.read = read;
+    prober->session.read_disturbs = read == READ_TIMED_OUT;
+    prober->cycle.has_read = read == READ_TIMED_OUT;
     if (read == READ_TIMED_OUT)
-        cycle_begin(watch);
+        cycle_begin(prober);
     else
-        finish(watch);
+        finish(prober);
 }
 
-static bool wants_login(const Watch *watch)
+static bool wants_login(const Prober *prober)
 {
-    return watch->keyring.credentials.login.length > 0 && !watch->token && !watch->session.auth_off &&
-           !watch->cycle.logged_in;
+    return prober->keyring.credentials.login.length > 0 && !prober->token && !prober->session.auth_off &&
+           !prober->cycle.logged_in;
 }
 
-static bool may_read(Watch *watch)
+static bool may_read(Prober *prober)
 {
-    return !watch->session.read_disturbs ||
-           probe_may_disturb(watch->host, &watch->session.disturbed_at, clock_monotonic());
+    return !prober->session.read_disturbs ||
+           probe_may_disturb(prober->host, &prober->session.disturbed_at, clock_monotonic());
 }
 
-static void read_step(Watch *watch)
+static void read_step(Prober *prober)
 {
-    Session *session = &watch->session;
-    const Status *status = &watch->facts.status;
+    Session *session = &prober->session;
+    const Status *status = &prober->facts.status;
     bool by_range = session->gateway && !session->range_logs;
     /* /readyz cannot be told to fail at once without a leader, so it follows only fresh news of one. */
-    bool fresh = !session->why_metrics || session->metrics_at >= watch->cycle.started;
+    bool fresh = !session->why_metrics || session->metrics_at >= prober->cycle.started;
     if (!status->has_leader || status->learner || status->defragmenting || (!by_range && session->no_readyz)) {
-        finish_read(watch, READ_NOT_MADE);
-    } else if ((!by_range && !fresh) || !may_read(watch)) {
-        finish(watch);
-    } else if (session->gateway && wants_login(watch)) {
-        send_step(watch, STEP_LOGIN);
+        finish_read(prober, READ_NOT_MADE);
+    } else if ((!by_range && !fresh) || !may_read(prober)) {
+        finish(prober);
+    } else if (session->gateway && wants_login(prober)) {
+        send_step(prober, STEP_LOGIN);
     } else {
-        send_step(watch, by_range ? STEP_RANGE : STEP_READYZ);
+        send_step(prober, by_range ? STEP_RANGE : STEP_READYZ);
     }
 }
 
-static void after_status(Watch *watch)
+static void after_status(Prober *prober)
 {
-    watch->session.answered = true;
-    if (watch->cycle.has_read)
-        finish(watch);
-    else if (watch->session.gateway && !watch->facts.status.learner &&
-             is_due(watch, watch->session.listed_at, LIST_PERIOD))
-        send_step(watch, STEP_MEMBERS);
+    prober->session.answered = true;
+    if (prober->cycle.has_read)
+        finish(prober);
+    else if (prober->session.gateway && !prober->facts.status.learner &&
+             is_due(prober, prober->session.listed_at, LIST_PERIOD))
+        send_step(prober, STEP_MEMBERS);
     else
-        read_step(watch);
+        read_step(prober);
 }
 
-static void fall_back(Watch *watch, bool gateway, const char *why, Usec pause)
+static void fall_back(Prober *prober, bool gateway, const char *why, Usec pause)
 {
-    watch->session.gateway = gateway;
-    watch->session.why_metrics = why;
-    watch->session.status_due = clock_monotonic() + pause;
-    send_step(watch, STEP_METRICS);
+    prober->session.gateway = gateway;
+    prober->session.why_metrics = why;
+    prober->session.status_due = clock_monotonic() + pause;
+    send_step(prober, STEP_METRICS);
 }
 
-static void on_status(Watch *watch, const HttpReply *reply)
+static void on_status(Prober *prober, const HttpReply *reply)
 {
     Status status;
     Answer answer = etcd_answer(reply);
     if (answer == ANSWER_OK && etcd_parse_status(reply->body, reply->length, &status) == 0) {
-        watch->facts.status = status;
-        watch->facts.alarms_unseen = false;
-        watch->session.gateway = true;
-        watch->session.why_metrics = NULL;
-        after_status(watch);
+        prober->facts.status = status;
+        prober->facts.alarms_unseen = false;
+        prober->session.gateway = true;
+        prober->session.why_metrics = NULL;
+        after_status(prober);
     } else if (answer == ANSWER_WANTS_TLS) {
-        reject(watch,
-               verdict(REASON_PROBE_REJECTED, "%s expects TLS: change url to https://", watch_place(watch, PLACE_URL)));
+        reject(prober, verdict(REASON_PROBE_REJECTED, "%s expects TLS: change url to https://",
+                               prober_place(prober, PLACE_URL)));
     } else if (answer == ANSWER_NO_GATEWAY) {
-        fall_back(watch, false,
+        fall_back(prober, false,
                   reply->status == 404 ? "its gRPC gateway is off"
                                        : "its gateway refuses a client certificate with a common name",
                   STATUS_PAUSE);
     } else if (answer == ANSWER_UNAVAILABLE) {
-        fall_back(watch, false, "its gateway cannot reach it (its server certificate needs the clientAuth usage)",
-                  UNAVAILABLE_PAUSE * watch->host->settings->interval);
+        fall_back(prober, false, "its gateway cannot reach it (its server certificate needs the clientAuth usage)",
+                  UNAVAILABLE_PAUSE * prober->host->settings->interval);
     } else if (answer == ANSWER_DENIED) {
-        watch->session.auth_off = false;
-        fall_back(watch, true, watch->token ? "its status is for etcd's root role only" : "its status needs a login",
+        prober->session.auth_off = false;
+        fall_back(prober, true, prober->token ? "its status is for etcd's root role only" : "its status needs a login",
                   STATUS_PAUSE);
     } else {
-        bad_reply(watch, reply, "its status");
+        bad_reply(prober, reply, "its status");
     }
 }
 
-static void on_version(Watch *watch, UNUSED const HttpReply *reply)
+static void on_version(Prober *prober, UNUSED const HttpReply *reply)
 {
-    bool well = watch->last.verdict.reason == REASON_HEALTHY && !watch->troubled_since && !watch->cycle.has_read;
-    if (!well || is_due(watch, watch->session.metrics_at, METRICS_PERIOD))
-        send_step(watch, STEP_METRICS);
+    bool well = prober->last.verdict.level == LEVEL_OK && !prober->troubled_since && !prober->cycle.has_read;
+    if (!well || is_due(prober, prober->session.metrics_at, METRICS_PERIOD))
+        send_step(prober, STEP_METRICS);
     else
-        after_status(watch);
+        after_status(prober);
 }
 
-static void on_metrics(Watch *watch, const HttpReply *reply)
+static void on_metrics(Prober *prober, const HttpReply *reply)
 {
-    Status status, *known = &watch->facts.status;
+    Status status, *known = &prober->facts.status;
     if (reply->status == 200 && etcd_parse_metrics(reply->body, &status) == 0) {
         /* An alarm stands until /health is asked again. */
-        for (size_t i = 0; watch->session.metrics_at && i < known->alarm_count; i++)
+        for (size_t i = 0; prober->session.metrics_at && i < known->alarm_count; i++)
             status.alarms[status.alarm_count++] = known->alarms[i];
-        watch->facts.alarms_unseen = watch->facts.alarms_unseen || !watch->session.metrics_at;
+        prober->facts.alarms_unseen = prober->facts.alarms_unseen || !prober->session.metrics_at;
         *known = status;
-        watch->session.metrics_at = clock_monotonic();
-        watch->session.quota_asked = true;
-        after_status(watch);
-    } else if (!watch->session.metrics_elsewhere && watch_place(watch, PLACE_METRICS_URL)) {
-        watch->session.metrics_elsewhere = true;
-        send_step(watch, STEP_METRICS);
+        prober->session.metrics_at = clock_monotonic();
+        prober->session.quota_asked = true;
+        after_status(prober);
+    } else if (!prober->session.metrics_elsewhere && prober_place(prober, PLACE_METRICS_URL)) {
+        prober->session.metrics_elsewhere = true;
+        send_step(prober, STEP_METRICS);
     } else {
-        watch->session.status_due = 0;
-        watch->session.metrics_elsewhere = false;
-        bad_reply(watch, reply, "its status and its metrics");
+        prober->session.status_due = 0;
+        prober->session.metrics_elsewhere = false;
+        bad_reply(prober, reply, "its status and its metrics");
     }
 }
 
-static void on_members(Watch *watch, const HttpReply *reply)
+static void on_members(Prober *prober, const HttpReply *reply)
 {
-    watch->session.listed_at = clock_monotonic();
-    Membership *listed = &watch->cycle.listed;
+    prober->session.listed_at = clock_monotonic();
+    Membership *listed = &prober->cycle.listed;
     membership_clear(listed);
     int r = reply->status == 200 ? etcd_parse_members(reply->body, reply->length, listed) : -EBADMSG;
-    watch->session.list_given = r == 0;
+    prober->session.list_given = r == 0;
     if (r < 0)
-        watch->host->target->report.membership.stale = true;
-    else if (watch->host->once)
-        report_members(watch, false); /* so that the others are asked while the read takes its time */
-    read_step(watch);
+        prober->host->target->report.membership.stale = true;
+    else if (prober->host->once)
+        prober_report_members(prober, false); /* so that the others are asked while the read takes its time */
+    read_step(prober);
 }
 
-static void on_failed_read(Watch *watch, const HttpReply *reply, const char *what)
+static void on_failed_read(Prober *prober, const HttpReply *reply, const char *what)
 {
     Answer answer = etcd_answer(reply);
-    if (answer == ANSWER_LEADER_CHANGED && restart_once(watch))
+    if (answer == ANSWER_LEADER_CHANGED && restart_once(prober))
         return;
     if (answer == ANSWER_NO_LEADER || answer == ANSWER_LEADER_CHANGED)
-        finish_read(watch, READ_NO_LEADER);
+        finish_read(prober, READ_NO_LEADER);
     else if (answer == ANSWER_TIMED_OUT)
-        finish_read(watch, READ_TIMED_OUT);
+        finish_read(prober, READ_TIMED_OUT);
     else
-        bad_reply(watch, reply, what);
+        bad_reply(prober, reply, what);
 }
 
-static void on_login(Watch *watch, const HttpReply *reply)
+static void on_login(Prober *prober, const HttpReply *reply)
 {
     Answer answer = etcd_answer(reply);
-    watch->cycle.logged_in = true;
-    watch->session.auth_off = answer == ANSWER_AUTH_OFF;
-    watch->token = answer == ANSWER_OK ? etcd_parse_token(reply->body, reply->length) : NULL;
-    if (watch->token || watch->session.auth_off) {
+    prober->cycle.logged_in = true;
+    prober->session.auth_off = answer == ANSWER_AUTH_OFF;
+    prober->token = answer == ANSWER_OK ? etcd_parse_token(reply->body, reply->length) : NULL;
+    if (prober->token || prober->session.auth_off) {
         /* What was denied may be allowed now. */
-        watch->session.read_disturbs = false;
-        watch->session.status_due = watch->session.listed_at = 0;
-        cycle_begin(watch);
+        prober->session.read_disturbs = false;
+        prober->session.status_due = prober->session.listed_at = 0;
+        cycle_begin(prober);
     } else if (answer == ANSWER_BAD_PASSWORD) {
-        reject(watch, verdict(REASON_PROBE_REJECTED, "etcd refused the login of %s: correct user or password_file %s",
-                              watch_place(watch, PLACE_USER), watch_place(watch, PLACE_PASSWORD_FILE)));
+        reject(prober, verdict(REASON_PROBE_REJECTED, "etcd refused the login of %s: correct user or password_file %s",
+                               prober_place(prober, PLACE_USER), prober_place(prober, PLACE_PASSWORD_FILE)));
     } else {
-        on_failed_read(watch, reply, "a login");
+        on_failed_read(prober, reply, "a login");
     }
 }
 
 /* Before 3.4.29, and with the v2 API on, /health writes to raft; exactly there, /readyz is missing. */
-static void check_alarms(Watch *watch)
+static void check_alarms(Prober *prober)
 {
-    Session *session = &watch->session;
-    watch->facts.read = READ_DONE;
+    Session *session = &prober->session;
+    prober->facts.read = READ_DONE;
     session->read_disturbs = false;
-    if (watch->facts.status.alarm_count == 0 ||
-        probe_may_disturb(watch->host, &session->disturbed_at, clock_monotonic()))
-        send_step(watch, STEP_HEALTH);
+    if (prober->facts.status.alarm_count == 0 ||
+        probe_may_disturb(prober->host, &session->disturbed_at, clock_monotonic()))
+        send_step(prober, STEP_HEALTH);
     else
-        finish(watch);
+        finish(prober);
 }
 
-static void on_range(Watch *watch, const HttpReply *reply)
+static void on_range(Prober *prober, const HttpReply *reply)
 {
-    Session *session = &watch->session;
+    Session *session = &prober->session;
     Answer answer = etcd_answer(reply);
     if (answer == ANSWER_NO_GATEWAY) {
         session->status_due = 0;
-        if (restart_once(watch))
+        if (restart_once(prober))
             return;
     }
     if (answer != ANSWER_OK && answer != ANSWER_DENIED) {
-        on_failed_read(watch, reply, "a key");
+        on_failed_read(prober, reply, "a key");
         return;
     }
     /* Permission is checked after the quorum has been heard, so a denial proves as much as a result. */
-    if (answer == ANSWER_DENIED && !watch->token) {
+    if (answer == ANSWER_DENIED && !prober->token) {
         session->auth_off = false;
-        session->range_logs = reply->status == 403 && watch->keyring.credentials.login.length == 0;
+        session->range_logs = reply->status == 403 && prober->keyring.credentials.login.length == 0;
     }
-    if (session->why_metrics && !session->no_readyz && session->metrics_at >= watch->cycle.started)
-        send_step(watch, STEP_READYZ);
+    if (session->why_metrics && !session->no_readyz && session->metrics_at >= prober->cycle.started)
+        send_step(prober, STEP_READYZ);
     else
-        finish_read(watch, READ_DONE);
+        finish_read(prober, READ_DONE);
 }
 
-static void on_readyz(Watch *watch, const HttpReply *reply)
+static void on_readyz(Prober *prober, const HttpReply *reply)
 {
-    Session *session = &watch->session;
+    Session *session = &prober->session;
     if (reply->status != 200 && reply->status != 503) {
         session->no_readyz = true;
-        finish_read(watch, session->gateway && !session->range_logs ? READ_DONE : READ_NOT_MADE);
+        finish_read(prober, session->gateway && !session->range_logs ? READ_DONE : READ_NOT_MADE);
     } else if (reply->status == 503 && etcd_readyz_failed_to_read(reply->body)) {
-        finish_read(watch, etcd_answer(reply) == ANSWER_TIMED_OUT ? READ_TIMED_OUT : READ_NO_LEADER);
+        finish_read(prober, etcd_answer(reply) == ANSWER_TIMED_OUT ? READ_TIMED_OUT : READ_NO_LEADER);
     } else if (session->why_metrics) {
-        check_alarms(watch);
+        check_alarms(prober);
     } else {
-        finish_read(watch, READ_DONE);
+        finish_read(prober, READ_DONE);
     }
 }
 
-static void on_health(Watch *watch, const HttpReply *reply)
+static void on_health(Prober *prober, const HttpReply *reply)
 {
-    watch->facts.status.alarm_count = 0;
-    watch->facts.alarms_unseen = reply->status != 200 && reply->status != 503;
-    etcd_parse_health(reply->body, &watch->facts.status);
-    finish(watch);
+    prober->facts.status.alarm_count = 0;
+    prober->facts.alarms_unseen = reply->status != 200 && reply->status != 503;
+    etcd_parse_health(reply->body, &prober->facts.status);
+    finish(prober);
 }
 
-static void on_failed_transfer(Watch *watch, const HttpReply *reply)
+static void on_failed_transfer(Prober *prober, const HttpReply *reply)
 {
     Transfer transfer = reply->transfer;
-    const ProbeHost *host = watch->host;
-    if (transfer == TRANSFER_TIMED_OUT && step_waits_for_quorum(watch->step)) {
-        finish_read(watch, READ_TIMED_OUT);
+    const ProbeHost *host = prober->host;
+    if (transfer == TRANSFER_TIMED_OUT && step_waits_for_quorum(prober->step)) {
+        finish_read(prober, READ_TIMED_OUT);
     } else if (transfer == TRANSFER_TIMED_OUT) {
-        cycle_begin(watch);
-    } else if (watch->session.metrics_elsewhere && watch->step == STEP_METRICS) {
-        watch_forget_session(watch);
-        watch_conclude(watch, CONTACT_ANSWERED,
-                       verdict(REASON_BAD_REPLY,
-                               "%s has no status or metrics, and %s failed: check url and metrics_url",
-                               watch_place(watch, PLACE_URL), watch_place(watch, PLACE_METRICS_URL)));
+        cycle_begin(prober);
+    } else if (prober->session.metrics_elsewhere && prober->step == STEP_METRICS) {
+        prober_forget_session(prober);
+        prober_conclude(prober, CONTACT_ANSWERED,
+                        verdict(REASON_BAD_REPLY,
+                                "%s has no status or metrics, and %s failed: check url and metrics_url",
+                                prober_place(prober, PLACE_URL), prober_place(prober, PLACE_METRICS_URL)));
     } else if (transfer == TRANSFER_REFUSED) {
-        watch_forget_session(watch);
-        watch_conclude(watch, CONTACT_REFUSED,
-                       verdict(REASON_DOWN, "nothing listens on %s", watch_place(watch, PLACE_URL)));
-    } else if ((transfer == TRANSFER_CLOSED || transfer == TRANSFER_BROKEN) && !watch->cycle.confirming &&
-               !watch->session.rejected_until) {
+        prober_forget_session(prober);
+        prober_conclude(prober, CONTACT_REFUSED,
+                        verdict(REASON_DOWN, "nothing listens on %s", prober_place(prober, PLACE_URL)));
+    } else if ((transfer == TRANSFER_CLOSED || transfer == TRANSFER_BROKEN) && !prober->cycle.confirming &&
+               !prober->session.rejected_until) {
         /* If its process is dying, the next try is refused. */
-        watch->cycle.confirming = true;
-        watch->step = STEP_PAUSE;
-        timer_arm(watch->timer, host->settings->timeout / 6);
+        prober->cycle.confirming = true;
+        prober->step = STEP_PAUSE;
+        timer_arm(prober->timer, host->settings->timeout / 6);
     } else {
         Verdict why = etcd_judge_transfer(reply, &host->target->place);
         if (why.reason == REASON_BAD_REPLY)
-            watch_conclude(watch, CONTACT_ANSWERED, why);
+            prober_conclude(prober, CONTACT_ANSWERED, why);
         else if (transfer == TRANSFER_NOT_SENT || transfer == TRANSFER_FORBIDDEN)
-            watch_conclude(watch, CONTACT_BLIND, why);
+            prober_conclude(prober, CONTACT_BLIND, why);
         else
-            reject(watch, why);
+            reject(prober, why);
     }
 }
 
@@ -362,13 +362,13 @@ void cycle_on_reply(void *owner, const HttpReply *reply)
         [STEP_LOGIN] = on_login,   [STEP_MEMBERS] = on_members, [STEP_RANGE] = on_range,
         [STEP_READYZ] = on_readyz, [STEP_HEALTH] = on_health,
     };
-    Watch *watch = owner;
+    Prober *prober = owner;
     if (reply->transfer != TRANSFER_DONE) {
-        on_failed_transfer(watch, reply);
-    } else if (watch->token && etcd_answer(reply) == ANSWER_BAD_TOKEN) {
-        free(TAKE(watch->token));
-        cycle_begin(watch);
+        on_failed_transfer(prober, reply);
+    } else if (prober->token && etcd_answer(reply) == ANSWER_BAD_TOKEN) {
+        free(TAKE(prober->token));
+        cycle_begin(prober);
     } else {
-        handlers[watch->step](watch, reply);
+        handlers[prober->step](prober, reply);
     }
 }

@@ -1,12 +1,12 @@
 /* Finds an etcd that may not be running, from the files that its installer left. */
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 #include <string.h>
 
 #include "common/file.h"
 #include "probes/etcd/locate.h"
 #include "probes/probe.h"
+#include "probes/units.h"
 
 #define DROP_IN_LIMIT 256
 #define USUAL_DATA_DIR "/var/lib/etcd"
@@ -27,13 +27,10 @@ static bool read_text(Survey *survey, const char *path, Buffer *text)
     return r == 0 && text->length > 0;
 }
 
-static bool is_enabled(const char *unit)
+static bool is_enabled(Survey *survey, const char *unit)
 {
-    AUTO_FREE char *pattern = xasprintf("/etc/systemd/system/*.target.wants/%s", unit);
-    glob_t links = {0};
-    bool found = glob(pattern, GLOB_NOSORT, NULL, &links) == 0;
-    globfree(&links);
-    return found;
+    AUTO_STRINGS Strings units = survey_enabled_units(survey);
+    return strings_contain(&units, unit);
 }
 
 static char *resolve(const void *launch, const char *path)
@@ -107,7 +104,7 @@ static void survey_rancher(Survey *survey, const char *product, const char *unit
         return;
     CLEANUP(launch_clear) Launch launch = {0};
     *LIST_ADD(&launch.arguments) = xasprintf("--config-file=%s", config);
-    sight_launch(survey, &launch, host, is_enabled(unit) || access(manifest, F_OK) == 0);
+    sight_launch(survey, &launch, host, is_enabled(survey, unit) || access(manifest, F_OK) == 0);
 }
 
 static void read_unit(Survey *survey, Launch *launch, const char *host)
@@ -143,7 +140,7 @@ static void survey_service(Survey *survey, const char *host)
     EACH (path, &launch.environment_files)
         if (read_text(survey, *path, &text))
             launch_read_environment(&launch, text.data);
-    sight_launch(survey, &launch, host, is_enabled("etcd.service"));
+    sight_launch(survey, &launch, host, is_enabled(survey, "etcd.service"));
 }
 
 /* What stays when a manifest is moved away or a unit removed. */

@@ -95,7 +95,7 @@ static void ask(Peer *peer)
     }
     etcd_url_parse(peers->host->target->place.at[PLACE_URL], &local);
     Usec timeout = peers->host->settings->timeout;
-    if (peers->host->once)
+    if (peers->host->once && peer->urls_tried < urls->count)
         timeout = elapsed(peer->asked_at + timeout * 2 / 3, clock_monotonic()) / (urls->count - peer->urls_tried);
     if (!peer->client)
         peer->client = http_new(peers->host->loop, peers->identity, on_reply, peer);

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "common/file.h"
+#include "probes/etcd/prober.h"
 #include "probes/etcd/url.h"
-#include "probes/etcd/watch.h"
 
 /* Counted in intervals. It is how a reloaded desired_members or desired_version comes to show. */
 #define CONDITIONS_PERIOD 5
@@ -11,163 +11,163 @@
 #define YOUTH 2
 #define WAL_FILE_LIMIT 100000
 
-bool watch_just_started(const Watch *watch)
+bool prober_just_started(const Prober *prober)
 {
-    const Process *process = &watch->host->target->process;
-    Reason last = watch->concluded ? watch->last.verdict.reason : REASON_DOWN;
+    const Process *process = &prober->host->target->process;
+    Reason last = prober->concluded ? prober->last.verdict.reason : REASON_DOWN;
     return process->pid && (last == REASON_DOWN || last == REASON_STARTING || last == REASON_PENDING) &&
-           process_age(process) < YOUTH * watch->host->settings->timeout;
+           process_age(process) < YOUTH * prober->host->settings->timeout;
 }
 
-void watch_call(const Watch *watch, HttpClient *client, Call call)
+void prober_call(const Prober *prober, HttpClient *client, Call call)
 {
     /* Loopback may be our own stand-in for a wildcard, and then the certificate has no cause to name it. */
-    const Entry *entry = settings_entry(watch->host->settings, watch->host->target->name);
+    const Entry *entry = settings_entry(prober->host->settings, prober->host->target->name);
     EtcdUrl url;
     etcd_url_parse(call.url, &url);
     call.any_name = url.loopback && !(entry && entry->place.at[PLACE_URL]);
     etcd_call(client, &call);
 }
 
-void watch_forget_session(Watch *watch)
+void prober_forget_session(Prober *prober)
 {
-    watch->session = (Session){0};
-    watch->facts = (EtcdFacts){0};
-    free(TAKE(watch->token));
+    prober->session = (Session){0};
+    prober->facts = (EtcdFacts){0};
+    free(TAKE(prober->token));
 }
 
-static void tell(Watch *watch, Contact contact, const Verdict *verdict)
+static void tell(Prober *prober, Contact contact, const Verdict *verdict)
 {
     bool established = contact == CONTACT_ANSWERED && verdict->reason != REASON_BAD_REPLY;
-    watch->last = (Outcome){contact, *verdict, established};
-    watch->concluded = true;
-    watch->host->concluded(watch->host, &watch->last);
+    prober->last = (Outcome){contact, *verdict, established};
+    prober->concluded = true;
+    prober->host->concluded(prober->host, &prober->last);
 }
 
 static void on_aside(void *owner, const HttpReply *reply)
 {
-    Watch *watch = owner;
+    Prober *prober = owner;
     Status metrics;
     bool read = reply->transfer == TRANSFER_DONE && etcd_parse_metrics(reply->body, &metrics) == 0;
     /* A member that is starting opens its metrics port a little after its client port. */
     if (!read && reply->transfer != TRANSFER_TIMED_OUT &&
-        (watch->session.answered || reply->transfer != TRANSFER_REFUSED))
-        watch->session.metrics_port_bad = true;
+        (prober->session.answered || reply->transfer != TRANSFER_REFUSED))
+        prober->session.metrics_port_bad = true;
     if (read && metrics.db_quota)
-        watch->host->target->report.db_quota = metrics.db_quota;
+        prober->host->target->report.db_quota = metrics.db_quota;
 
-    bool waiting = watch->step != STEP_IDLE && watch->step != STEP_PAUSE && watch->aside_at > watch->cycle.started;
+    bool waiting = prober->step != STEP_IDLE && prober->step != STEP_PAUSE && prober->aside_at > prober->cycle.started;
     /* A read that waits for a leader ends by itself, and in time. */
-    bool reading = step_waits_for_quorum(watch->step);
-    watch->explained_at = 0;
+    bool reading = step_waits_for_quorum(prober->step);
+    prober->explained_at = 0;
     if (read && waiting && (!reading || metrics.defragmenting) &&
-        etcd_judge_silence(&metrics, watch_just_started(watch), &watch->explanation)) {
-        watch->explained_at = clock_monotonic();
-        watch->host->target->report.membership.stale |= !metrics.has_leader;
-        tell(watch, CONTACT_ANSWERED, &watch->explanation);
+        etcd_judge_silence(&metrics, prober_just_started(prober), &prober->explanation)) {
+        prober->explained_at = clock_monotonic();
+        prober->host->target->report.membership.stale |= !metrics.has_leader;
+        tell(prober, CONTACT_ANSWERED, &prober->explanation);
     }
     if (!waiting)
-        http_free(TAKE(watch->aside));
-    watch->host->reported(watch->host);
+        http_free(TAKE(prober->aside));
+    prober->host->reported(prober->host);
 }
 
 /* A second connection to the client port does for a defragmentation, though not for a wait for quorum. */
-static void ask_aside(Watch *watch, bool by_metrics_port)
+static void ask_aside(Prober *prober, bool by_metrics_port)
 {
-    if (http_busy(watch->aside))
+    if (http_busy(prober->aside))
         return;
     const char *url =
-        by_metrics_port && !watch->session.metrics_port_bad ? watch_place(watch, PLACE_METRICS_URL) : NULL;
-    if (!watch->aside)
-        watch->aside = http_new(watch->host->loop, &watch->keyring.credentials.tls, on_aside, watch);
-    watch->aside_at = clock_monotonic();
-    Usec timeout = watch->host->settings->timeout;
-    watch_call(watch, watch->aside,
-               (Call){.url = url ? url : watch_place(watch, PLACE_URL),
-                      .path = METRICS_PATH,
-                      .timeout = watch->host->once ? timeout / 2 : PATIENCE * timeout});
+        by_metrics_port && !prober->session.metrics_port_bad ? prober_place(prober, PLACE_METRICS_URL) : NULL;
+    if (!prober->aside)
+        prober->aside = http_new(prober->host->loop, &prober->keyring.credentials.tls, on_aside, prober);
+    prober->aside_at = clock_monotonic();
+    Usec timeout = prober->host->settings->timeout;
+    prober_call(prober, prober->aside,
+                (Call){.url = url ? url : prober_place(prober, PLACE_URL),
+                       .path = METRICS_PATH,
+                       .timeout = prober->host->once ? timeout / 2 : PATIENCE * timeout});
 }
 
-void watch_conclude(Watch *watch, Contact contact, Verdict verdict)
+void prober_conclude(Prober *prober, Contact contact, Verdict verdict)
 {
-    ProbeHost *host = watch->host;
+    ProbeHost *host = prober->host;
     Usec now = clock_monotonic();
-    watch->step = STEP_IDLE;
-    watch->explained_at = 0;
-    timer_disarm(watch->timer);
-    if (!http_busy(watch->aside))
-        http_free(TAKE(watch->aside));
+    prober->step = STEP_IDLE;
+    prober->explained_at = 0;
+    timer_disarm(prober->timer);
+    if (!http_busy(prober->aside))
+        http_free(TAKE(prober->aside));
 
-    Usec since = watch->troubled_since ? watch->troubled_since : watch->cycle.started;
+    Usec since = prober->troubled_since ? prober->troubled_since : prober->cycle.started;
     bool hold =
-        watch->concluded && etcd_should_hold(&watch->last.verdict, &verdict, elapsed(now, since), host->settings);
-    watch->troubled_since = hold ? since : 0;
+        prober->concluded && etcd_should_hold(&prober->last.verdict, &verdict, elapsed(now, since), host->settings);
+    prober->troubled_since = hold ? since : 0;
     bool in_quorum = verdict.reason == REASON_HEALTHY || verdict.reason == REASON_ALARM;
     if (!hold)
-        report_members(watch, in_quorum && watch->session.gateway && !watch->facts.status.learner);
-    membership_clear(&watch->cycle.listed);
+        prober_report_members(prober, in_quorum && prober->session.gateway && !prober->facts.status.learner);
+    membership_clear(&prober->cycle.listed);
     if (!in_quorum)
-        watch->session.listed_at = verdict.reason == watch->last.verdict.reason ? watch->session.listed_at : 0;
-    else if (host->target->report.membership.stale && watch->session.list_given)
-        watch->session.listed_at = 0;
+        prober->session.listed_at = verdict.reason == prober->last.verdict.reason ? prober->session.listed_at : 0;
+    else if (host->target->report.membership.stale && prober->session.list_given)
+        prober->session.listed_at = 0;
     if (!hold && (contact != CONTACT_ANSWERED || verdict.reason == REASON_BAD_REPLY))
         measurements_clear(&host->target->report.measurements);
     if (contact == CONTACT_ANSWERED)
-        watch->session.rejected_until = 0;
+        prober->session.rejected_until = 0;
 
     /* Before 3.6 only /metrics has the quota. */
-    if (watch->session.answered && !watch->session.quota_asked && !watch->facts.status.db_quota &&
+    if (prober->session.answered && !prober->session.quota_asked && !prober->facts.status.db_quota &&
         contact == CONTACT_ANSWERED) {
-        watch->session.quota_asked = true;
-        ask_aside(watch, false);
-        watch->aside_at = 0;
+        prober->session.quota_asked = true;
+        ask_aside(prober, false);
+        prober->aside_at = 0;
     }
     if (host->once)
-        peers_poll(&watch->peers, false);
+        peers_poll(&prober->peers, false);
     if (hold)
-        host->concluded(host, &watch->last);
+        host->concluded(host, &prober->last);
     else
-        tell(watch, contact, &verdict);
+        tell(prober, contact, &verdict);
 }
 
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *userdata)
 {
-    Watch *watch = userdata;
-    Usec timeout = watch->host->settings->timeout;
-    if (!watch->keyring.loaded) {
+    Prober *prober = userdata;
+    Usec timeout = prober->host->settings->timeout;
+    if (!prober->keyring.loaded) {
         Verdict pending = verdict(REASON_PENDING, "its certificate and password files are still being read");
-        tell(watch, CONTACT_BLIND, &pending);
-    } else if (watch->step == STEP_PAUSE) {
-        timer_arm(watch->timer, timeout / 4);
-        cycle_begin(watch);
+        tell(prober, CONTACT_BLIND, &pending);
+    } else if (prober->step == STEP_PAUSE) {
+        timer_arm(prober->timer, timeout / 4);
+        cycle_begin(prober);
     } else {
-        ask_aside(watch, true);
-        peers_poll(&watch->peers, true);
+        ask_aside(prober, true);
+        peers_poll(&prober->peers, true);
     }
     return 0;
 }
 
-static void start_cycle(Watch *watch)
+static void start_cycle(Prober *prober)
 {
-    const Credentials *credentials = &watch->keyring.credentials;
-    membership_clear(&watch->cycle.listed);
-    watch->cycle = (Cycle){.started = clock_monotonic()};
+    const Credentials *credentials = &prober->keyring.credentials;
+    membership_clear(&prober->cycle.listed);
+    prober->cycle = (Cycle){.started = clock_monotonic()};
     if (credentials->problem.level != LEVEL_OK) {
-        watch_conclude(watch, CONTACT_BLIND, credentials->problem);
-    } else if (watch->cycle.started < watch->session.rejected_until) {
-        watch->host->concluded(watch->host, &watch->last);
+        prober_conclude(prober, CONTACT_BLIND, credentials->problem);
+    } else if (prober->cycle.started < prober->session.rejected_until) {
+        prober->host->concluded(prober->host, &prober->last);
     } else {
-        timer_arm(watch->timer, watch->host->settings->timeout / 4);
-        cycle_begin(watch);
+        timer_arm(prober->timer, prober->host->settings->timeout / 4);
+        cycle_begin(prober);
     }
 }
 
-static void disconnect(Watch *watch)
+static void disconnect(Prober *prober)
 {
-    http_free(TAKE(watch->client));
-    http_free(TAKE(watch->aside));
-    peers_clear(&watch->peers);
-    watch_forget_session(watch);
+    http_free(TAKE(prober->client));
+    http_free(TAKE(prober->aside));
+    peers_clear(&prober->peers);
+    prober_forget_session(prober);
 }
 
 static void on_credentials(void *owner)
@@ -178,9 +178,9 @@ static void on_credentials(void *owner)
 
 static void on_peers(void *owner)
 {
-    Watch *watch = owner;
-    report_conditions(watch);
-    watch->host->reported(watch->host);
+    Prober *prober = owner;
+    prober_report_conditions(prober);
+    prober->host->reported(prober->host);
 }
 
 typedef struct WalSearch {
@@ -199,10 +199,10 @@ static void wal_search(void *data)
 
 static void wal_searched(void *data, void *owner)
 {
-    Watch *watch = owner;
-    watch->wal_job = NULL;
-    watch->has_wal = ((WalSearch *)data)->found;
-    on_peers(watch);
+    Prober *prober = owner;
+    prober->wal_job = NULL;
+    prober->has_wal = ((WalSearch *)data)->found;
+    on_peers(prober);
 }
 
 static void wal_search_free(void *data)
@@ -212,77 +212,77 @@ static void wal_search_free(void *data)
 }
 
 /* A log shows that a member which has never answered us was once initialised. */
-static void seek_wal(Watch *watch, Usec now)
+static void seek_wal(Prober *prober, Usec now)
 {
     static const JobType job = {.work = wal_search, .done = wal_searched, .free = wal_search_free};
-    const char *wal = watch_place(watch, PLACE_WAL_DIR), *data = watch_place(watch, PLACE_DATA_DIR);
-    if (watch->wal_job || watch->has_wal || watch->host->target->report.cluster_id[0] || (!wal && !data) ||
-        (watch->wal_sought_at && elapsed(now, watch->wal_sought_at) < watch->host->settings->host_interval))
+    const char *wal = prober_place(prober, PLACE_WAL_DIR), *data = prober_place(prober, PLACE_DATA_DIR);
+    if (prober->wal_job || prober->has_wal || prober->host->target->report.cluster_id[0] || (!wal && !data) ||
+        (prober->wal_sought_at && elapsed(now, prober->wal_sought_at) < prober->host->settings->host_interval))
         return;
     WalSearch *search = NEW(WalSearch);
     search->directory = wal ? xstrdup(wal) : xasprintf("%s/member/wal", data);
-    watch->wal_sought_at = now;
-    watch->wal_job = job_start(watch->host->jobs, &job, search, watch);
+    prober->wal_sought_at = now;
+    prober->wal_job = job_start(prober->host->jobs, &job, search, prober);
 }
 
-static void conclude_without_url(Watch *watch)
+static void conclude_without_url(Prober *prober)
 {
-    pid_t pid = watch->host->target->process.pid;
+    pid_t pid = prober->host->target->process.pid;
     if (!pid)
-        watch_conclude(watch, CONTACT_REFUSED, verdict(REASON_DOWN, "no URL is known for it"));
+        prober_conclude(prober, CONTACT_REFUSED, verdict(REASON_DOWN, "no URL is known for it"));
     else if (geteuid() != 0)
-        watch_conclude(watch, CONTACT_BLIND,
-                       verdict(REASON_PERMISSION_DENIED,
-                               "cannot read where process %d listens: run storvigil as root, or set url", pid));
+        prober_conclude(prober, CONTACT_BLIND,
+                        verdict(REASON_PERMISSION_DENIED,
+                                "cannot read where process %d listens: run storvigil as root, or set url", pid));
     else
-        watch_conclude(watch, CONTACT_BLIND,
-                       verdict(REASON_PROBE_REJECTED, "cannot tell where process %d listens: set url", pid));
+        prober_conclude(prober, CONTACT_BLIND,
+                        verdict(REASON_PROBE_REJECTED, "cannot tell where process %d listens: set url", pid));
 }
 
-static void poll_in_flight(Watch *watch, Usec now)
+static void poll_in_flight(Prober *prober, Usec now)
 {
-    ProbeHost *host = watch->host;
+    ProbeHost *host = prober->host;
     Usec timeout = host->settings->timeout;
-    bool reading = step_waits_for_quorum(watch->step);
-    if (watch->explained_at && elapsed(now, watch->explained_at) < timeout + host->settings->interval)
-        tell(watch, CONTACT_ANSWERED, &watch->explanation);
-    else if (reading && watch->last.verdict.reason == REASON_STALLED)
-        host->concluded(host, &watch->last);
-    if (watch->step != STEP_PAUSE && elapsed(now, watch->cycle.started) > timeout / 4 &&
-        elapsed(now, watch->aside_at) > timeout / 4)
-        ask_aside(watch, true);
+    bool reading = step_waits_for_quorum(prober->step);
+    if (prober->explained_at && elapsed(now, prober->explained_at) < timeout + host->settings->interval)
+        tell(prober, CONTACT_ANSWERED, &prober->explanation);
+    else if (reading && prober->last.verdict.reason == REASON_STALLED)
+        host->concluded(host, &prober->last);
+    if (prober->step != STEP_PAUSE && elapsed(now, prober->cycle.started) > timeout / 4 &&
+        elapsed(now, prober->aside_at) > timeout / 4)
+        ask_aside(prober, true);
 }
 
 static void etcd_poll(void *probe)
 {
-    Watch *watch = probe;
-    const Settings *settings = watch->host->settings;
+    Prober *prober = probe;
+    const Settings *settings = prober->host->settings;
     Usec now = clock_monotonic();
-    seek_wal(watch, now);
-    if (elapsed(now, watch->conditions_at) >= CONDITIONS_PERIOD * settings->interval)
-        report_conditions(watch);
-    if (!watch_place(watch, PLACE_URL)) {
-        conclude_without_url(watch);
+    seek_wal(prober, now);
+    if (elapsed(now, prober->conditions_at) >= CONDITIONS_PERIOD * settings->interval)
+        prober_report_conditions(prober);
+    if (!prober_place(prober, PLACE_URL)) {
+        conclude_without_url(prober);
         return;
     }
-    bool failing = watch->concluded && watch->last.contact == CONTACT_BLIND;
-    keyring_refresh(&watch->keyring, failing ? settings->interval / 2 : settings->host_interval);
-    if (!watch->keyring.loaded) {
-        timer_arm_within(watch->timer, watch->concluded ? 0 : settings->timeout / 2);
+    bool failing = prober->concluded && prober->last.contact == CONTACT_BLIND;
+    keyring_refresh(&prober->keyring, failing ? settings->interval / 2 : settings->host_interval);
+    if (!prober->keyring.loaded) {
+        timer_arm_within(prober->timer, prober->concluded ? 0 : settings->timeout / 2);
         return;
     }
-    if (watch->step == STEP_IDLE)
-        start_cycle(watch);
+    if (prober->step == STEP_IDLE)
+        start_cycle(prober);
     else
-        poll_in_flight(watch, now);
-    if (!watch->host->once && !failing)
-        peers_poll(&watch->peers, false);
+        poll_in_flight(prober, now);
+    if (!prober->host->once && !failing)
+        peers_poll(&prober->peers, false);
 }
 
 static bool etcd_busy(const void *probe)
 {
-    const Watch *watch = probe;
-    return peers_busy(&watch->peers) || http_busy(watch->aside) || watch->wal_job;
+    const Prober *prober = probe;
+    return peers_busy(&prober->peers) || http_busy(prober->aside) || prober->wal_job;
 }
 
 static void etcd_verdicts_changed(void *probe)
@@ -292,35 +292,35 @@ static void etcd_verdicts_changed(void *probe)
 
 static void *etcd_create(ProbeHost *host)
 {
-    Watch *watch = NEW(Watch);
-    watch->host = host;
-    watch->timer = timer_new(host->loop, on_timer, watch);
-    watch->keyring = (Keyring){.host = host, .changed = on_credentials, .owner = watch};
-    watch->peers = (Peers){.host = host,
-                           .identity = &watch->keyring.credentials.tls,
-                           .local = &watch->facts.status,
-                           .token = &watch->token,
-                           .changed = on_peers,
-                           .owner = watch};
+    Prober *prober = NEW(Prober);
+    prober->host = host;
+    prober->timer = timer_new(host->loop, on_timer, prober);
+    prober->keyring = (Keyring){.host = host, .changed = on_credentials, .owner = prober};
+    prober->peers = (Peers){.host = host,
+                            .identity = &prober->keyring.credentials.tls,
+                            .local = &prober->facts.status,
+                            .token = &prober->token,
+                            .changed = on_peers,
+                            .owner = prober};
     Membership *members = &host->target->report.membership;
     members->stale = true;
     EACH (member, members)
         if (host->once)
             member->healthy = TRUTH_UNKNOWN;
-    return watch;
+    return prober;
 }
 
 static void etcd_destroy(void *probe)
 {
-    Watch *watch = probe;
-    if (!watch)
+    Prober *prober = probe;
+    if (!prober)
         return;
-    disconnect(watch);
-    job_abandon(watch->wal_job);
-    keyring_clear(&watch->keyring);
-    membership_clear(&watch->cycle.listed);
-    sd_event_source_disable_unref(watch->timer);
-    free(watch);
+    disconnect(prober);
+    job_abandon(prober->wal_job);
+    keyring_clear(&prober->keyring);
+    membership_clear(&prober->cycle.listed);
+    sd_event_source_disable_unref(prober->timer);
+    free(prober);
 }
 
 const Probe etcd_probe = {

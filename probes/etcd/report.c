@@ -1,7 +1,7 @@
 /* What the probe learns, written into the target's report. */
 #include <string.h>
 
-#include "probes/etcd/watch.h"
+#include "probes/etcd/prober.h"
 
 enum {
     HAS_LEADER,
@@ -40,15 +40,15 @@ static void measure_alarms(Measurements *measurements, const Status *status)
     }
 }
 
-void report_status(Watch *watch)
+void prober_report_status(Prober *prober)
 {
-    Report *report = &watch->host->target->report;
-    const Status *status = &watch->facts.status;
+    Report *report = &prober->host->target->report;
+    const Status *status = &prober->facts.status;
     TEXT_COPY(report->version, status->version);
     if (status->cluster) {
         const char *cluster = ETCD_ID(status->cluster);
-        if (report->cluster_id[0] && !text_equal(report->cluster_id, cluster) && !watch->host->once) {
-            peers_clear(&watch->peers);
+        if (report->cluster_id[0] && !text_equal(report->cluster_id, cluster) && !prober->host->once) {
+            peers_clear(&prober->peers);
             membership_clear(&report->membership);
         }
         TEXT_COPY(report->cluster_id, cluster);
@@ -57,10 +57,10 @@ void report_status(Watch *watch)
     if (status->db_quota)
         report->db_quota = status->db_quota;
     else if (!report->db_quota)
-        text_to_u64(watch_place(watch, PLACE_QUOTA), &report->db_quota);
+        text_to_u64(prober_place(prober, PLACE_QUOTA), &report->db_quota);
 
     Measurements *measurements = &report->measurements;
-    if (watch->facts.why_metrics)
+    if (prober->facts.why_metrics)
         measurements_clear(measurements);
     const double values[] = {
         [HAS_LEADER] = status->has_leader,       [IS_LEADER] = status->leader && status->leader == status->member,
@@ -71,10 +71,10 @@ void report_status(Watch *watch)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         if (i <= IS_LEARNER || values[i] > 0)
             measure(measurements, &etcd_metrics[i], NULL, values[i]);
-    if (!watch->facts.alarms_unseen)
+    if (!prober->facts.alarms_unseen)
         measure_alarms(measurements, status);
     measure(measurements, &etcd_metrics[LATENCY], NULL,
-            (double)elapsed(clock_monotonic(), watch->cycle.started) / SECOND);
+            (double)elapsed(clock_monotonic(), prober->cycle.started) / SECOND);
 }
 
 static void carry_over(Member *member, const Membership *before)
@@ -87,11 +87,25 @@ static void carry_over(Member *member, const Membership *before)
         }
 }
 
-void report_members(Watch *watch, bool trusted)
+static bool has_endpoints(const Membership *members)
 {
-    Membership *members = &watch->host->target->report.membership, *listed = &watch->cycle.listed;
-    const Status *status = &watch->facts.status;
-    bool adopt = listed->count > 0 && (trusted || members->count == 0 || watch->host->once);
+    EACH (member, members)
+        if (member->voter && member->urls.count > 0)
+            return true;
+    return false;
+}
+
+void prober_report_members(Prober *prober, bool trusted)
+{
+    Membership *members = &prober->host->target->report.membership, *listed = &prober->cycle.listed;
+    const Status *status = &prober->facts.status;
+    bool adopt = listed->count > 0 && (trusted || members->count == 0 || prober->host->once);
+    if (adopt && !has_endpoints(listed) && has_endpoints(members)) {
+        /* An empty list would leave clients with nowhere to go. */
+        strings_clear(&members->problems);
+        members->problems = strings_copy(&listed->problems);
+        adopt = trusted = prober->session.list_given = false;
+    }
     if (adopt) {
         EACH (member, listed)
             carry_over(member, members);
@@ -100,21 +114,21 @@ void report_members(Watch *watch, bool trusted)
         *listed = (Membership){0};
         members->listed_at = clock_wall();
     }
-    if (adopt || !trusted || (watch->host->once && watch->session.list_given))
+    if (adopt || !trusted || (prober->host->once && prober->session.list_given))
         members->stale = !trusted;
 
     const char *leader = ETCD_ID(status->leader);
     EACH (member, members)
         member->leader = text_equal(member->id, leader);
     if (adopt) {
-        peers_poll(&watch->peers, false);
-        report_conditions(watch);
+        peers_poll(&prober->peers, false);
+        prober_report_conditions(prober);
     }
 }
 
-void report_conditions(Watch *watch)
+void prober_report_conditions(Prober *prober)
 {
-    const ProbeHost *host = watch->host;
+    const ProbeHost *host = prober->host;
     Target *target = host->target;
     const Verdict *daemon = &target->results[CHECK_DAEMON].verdict;
     Reason reason = daemon->reason;
@@ -131,7 +145,7 @@ void report_conditions(Watch *watch)
             member->healthy = healthy;
             TEXT_COPY(member->version, target->report.version);
         }
-    watch->conditions_at = clock_monotonic();
+    prober->conditions_at = clock_monotonic();
     etcd_set_conditions(target, settings_entry(host->settings, target->name), peers_are_asked(host),
-                        watch->has_wal || watch->session.answered, wall);
+                        prober->has_wal || prober->session.answered, wall);
 }

@@ -109,7 +109,8 @@ char *etcd_url_choose(const char *listeners)
         if (etcd_url_parse(text_trim(strsep(&rest, ",")), &url) < 0)
             continue;
         /* Plain HTTP needs no certificate, and loopback outlives a change of address. */
-        int score = (url.tls ? 0 : 4) + (url.loopback || url.wildcard ? 2 : 0) + (url.socket ? 0 : 1);
+        bool usual = strstr(url.text, "//127.0.0.1:") != NULL; /* the one that certificates name */
+        int score = (url.tls ? 0 : 8) + (url.loopback || url.wildcard ? 4 : 0) + (url.socket ? 0 : 2) + usual;
         if (score > best_score) {
             best = url;
             best_score = score;

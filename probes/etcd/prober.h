@@ -54,7 +54,7 @@ typedef struct Cycle {
     Membership listed;
 } Cycle;
 
-typedef struct Watch {
+typedef struct Prober {
     ProbeHost *host;
     Keyring keyring;
     char *token;
@@ -76,29 +76,29 @@ typedef struct Watch {
     Job *wal_job;
     Usec wal_sought_at;
     bool has_wal;
-} Watch;
+} Prober;
 
-static inline const char *watch_place(const Watch *watch, PlaceField field)
+static inline const char *prober_place(const Prober *prober, PlaceField field)
 {
-    return watch->host->target->place.at[field];
+    return prober->host->target->place.at[field];
 }
 
 /* probe.c */
-void watch_conclude(Watch *watch, Contact contact, Verdict verdict);
-void watch_forget_session(Watch *watch);
+void prober_conclude(Prober *prober, Contact contact, Verdict verdict);
+void prober_forget_session(Prober *prober);
 /* Fills in what every call to the local member has in common. */
-void watch_call(const Watch *watch, HttpClient *client, Call call);
-bool watch_just_started(const Watch *watch);
+void prober_call(const Prober *prober, HttpClient *client, Call call);
+bool prober_just_started(const Prober *prober);
 
 /* cycle.c */
-void cycle_begin(Watch *watch);
+void cycle_begin(Prober *prober);
 HttpDone cycle_on_reply;
 
 /* report.c */
 #define ETCD_METRIC_COUNT 10
 extern const Metric etcd_metrics[ETCD_METRIC_COUNT];
-void report_status(Watch *watch);
+void prober_report_status(Prober *prober);
 /* Takes the cycle's list if it is `trusted`, or if there is no other. */
-void report_members(Watch *watch, bool trusted);
+void prober_report_members(Prober *prober, bool trusted);
 /* Brings the local member's entry and the conditions in line with the verdicts. */
-void report_conditions(Watch *watch);
+void prober_report_conditions(Prober *prober);
