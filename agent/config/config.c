@@ -123,6 +123,9 @@ static int check_overlap(const Blocks *blocks, const Block *block, Error *error)
 static int check_whole(const Config *config, Error *error)
 {
     const Block *top = config->blocks.items;
+    if (config->listen.count > CONFIG_LISTEN_LIMIT)
+        return spot_fail(error, spot_of(top, "listen"), SECTION_TOP, "listen", "has more than %d addresses",
+                         CONFIG_LISTEN_LIMIT);
     EACH (listener, &config->listen)
         if (!listener_is_loopback(*listener) && !config->tls.cert_file && !config->plaintext)
             return spot_fail(error, spot_of(top, "listen"), SECTION_TOP, "listen",
@@ -150,11 +153,11 @@ int config_load(const char *path, Config **ret, Error *error)
         r = read_drop_ins(config, main_path, error);
     for (size_t i = 0; r == 0 && i < config->blocks.count; i++)
         r = apply_block(config, &config->blocks.items[i], error);
+    strings_sort_unique(&config->listen);
     if (r == 0)
         r = check_whole(config, error);
     if (r < 0)
         return r;
-    strings_sort_unique(&config->listen);
     *ret = TAKE(config);
     return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "agent/config/config.h"
 #include "agent/config/words.h"
+#include "agent/hook/socket_path.h"
 
 #define CONFIG(field) .home = HOME_CONFIG, .offset = offsetof(Config, field)
 #define SETTINGS(field) .home = HOME_SETTINGS, .offset = offsetof(Settings, field)
@@ -21,7 +22,7 @@
 const Key keys[] = {
     KEY(TOP, "listen", LIST, listener, CONFIG(listen), .fallback = "127.0.0.1:19926"),
     KEY(TOP, "plaintext", FLAG, flag, CONFIG(plaintext), .fallback = "false"),
-    KEY(TOP, "socket", TEXT, socket, CONFIG(socket), .fallback = "/run/storvigil/agent.sock"),
+    KEY(TOP, "socket", TEXT, socket, CONFIG(socket), .fallback = DEFAULT_SOCKET_PATH),
     KEY(TOP, "state_dir", TEXT, path, SETTINGS(state_dir), .fallback = "/var/lib/storvigil"),
     KEY(TOP, "interval", DURATION, duration, SETTINGS(interval), .fallback = "1s"),
     KEY(TOP, "timeout", DURATION, duration, SETTINGS(timeout), .fallback = "3s"),

@@ -140,6 +140,8 @@ int word_target(const char *word, char **ret, Error *error)
 {
     Kind kind = KIND_COUNT;
     const char *dot = strchr(word, '.');
+    if (text_equal(word, kind_name(KIND_ETCD)))
+        return word_text(word, ret, error);
     if (kind_of_name(word, &kind) < 0 || !dot || !dot[1] || (kind == KIND_OSD && !made_of(dot + 1, DIGITS)))
         return REFUSE("\"%.64s\" is not a target's name, such as osd.3, mon.a or etcd.NAME", word);
     return word_name(word, ret, error);

@@ -97,7 +97,7 @@ static void test_every_key_reaches_its_field(UNUSED void **state)
     AUTO_CONFIG Config *config = load(
         "listen: ['[0::1]:2', LOCALHOST:1, 127.0.0.1:1, 10.0.0.1:3]\nplaintext: Yes\nsocket: /s\nstate_dir: //v/./w/\n"
         "interval: 10ms\ntimeout: 2m\nhung_after: 1.5s\nbusy_limit: 4s\nhost_interval: 5S\nwalk_interval: 1h30m\n"
-        "retire_after: 2d\ndiscover: off\nexpect: osd.3\nignore: ['osd.*/mem*', mgr.x]\nrepair: TRUE\n"
+        "retire_after: 2d\ndiscover: off\nexpect: etcd\nignore: ['osd.*/mem*', mgr.x]\nrepair: TRUE\n"
         "ceph: {socket_dirs: [/a, /b], data_roots: /srv/c, allow_loop_devices: true, counters: on,\n"
         "       command: cephadm  shell -- ceph, owner: 167:168}\n"
         "tls: {cert_file: /c, key_file: /k, client_ca_file: /ca}\n"
@@ -107,7 +107,7 @@ static void test_every_key_reaches_its_field(UNUSED void **state)
         "directories:\n- {name: main, path: /srv/b/, owner: 'root:5', repair: true}\n");
     const Settings *settings = config->settings;
     assert_list(&config->listen, "10.0.0.1:3|127.0.0.1:1|[::1]:2");
-    assert_list(&config->expect, "osd.3");
+    assert_list(&config->expect, "etcd");
     assert_list(&config->ignore, "osd.*/mem*|mgr.x");
     assert_list(&settings->ceph.socket_dirs, "/a|/b");
     assert_list(&settings->ceph.data_roots, "/srv/c");
@@ -295,6 +295,7 @@ static void test_input_past_a_limit_is_refused(UNUSED void **state)
         {"expect:\n", "- osd.", "\n", 5000, "m.yaml:1: expect: *4096 items"},
         {"expect: [", "", ",", 150000, "m.yaml:1: syntax: *tokens"},
         {"etcd:\n", "- name: e", "\n", 2000, "m.yaml:1026: etcd: *1024 entries"},
+        {"listen:\n", "- 127.0.0.", ":1\n", 32, "m.yaml:1: listen: *31 addresses"},
         {"state_dir: ", "/", "", 2000, "m.yaml:1: state_dir: *4095 bytes"},
         {"socket: ", "/", "", 50, "m.yaml:1: socket: *107"},
     };
