@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "agent/collect/collector.h"
+#include "common/log.h"
 
 #define GONE_LIMIT TARGET_LIMIT
 
@@ -106,6 +107,9 @@ static void control_done(void *data, void *owner)
     if (job->result < 0 && job->result != -ENOTDIR)
         return;
 
+    const char *problem = job->requests.problem.text;
+    if (*problem && !collector->once && !text_equal(problem, collector->control.requests.problem.text))
+        log_warning("%s", problem);
     control_clear(&collector->control.requests);
     collector->control.requests = job->requests;
     job->requests = (Control){0};

@@ -1,8 +1,7 @@
 """Which targets there are, what they are called, and when they leave."""
 import shutil
 
-import pytest
-from lab import Layout, as_user, holds, osd_replies, wait_until
+from lab import as_user, holds, osd_replies, wait_until
 
 OTHER_FSID = "0badcafe-0000-4000-8000-000000000000"
 MGR = {"version": {"version": "16.2.15"}}
@@ -18,17 +17,6 @@ def wait_targets(agent, *names):
         return True
 
     agent.wait_for(attempt, f"have the targets {names}")
-
-
-@pytest.fixture(scope="module")
-def shared_ceph(module_lab):
-    return module_lab.ceph(osds=1)
-
-
-@pytest.fixture
-def ceph(shared_ceph):
-    shared_ceph.heal()
-    return shared_ceph
 
 
 def test_an_osd_that_does_not_come_back_is_down_not_absent(lab):
@@ -57,7 +45,8 @@ def test_a_leftover_is_dormant_until_it_is_expected(lab):
     wait_targets(agent, "osd.4")
 
 
-def test_a_successor_is_starting_before_it_has_a_socket(lab, ceph):
+def test_a_successor_is_starting_before_it_has_a_socket(lab):
+    ceph = lab.ceph()
     agent = lab.agent(ceph)
     osd = ceph["osd.0"]
     agent.wait_reason("osd.0", "daemon", "Healthy")
@@ -69,11 +58,7 @@ def test_a_successor_is_starting_before_it_has_a_socket(lab, ceph):
     successor.kill()
     agent.wait_reason("osd.0", "daemon", "Down")
 
-
-def test_a_match_under_a_strange_account_is_never_a_kill(lab, ceph):
-    agent = lab.agent(ceph)
-    agent.wait_reason("osd.0", "daemon", "Healthy")
-    ceph["osd.0"].kill()
+    # The same arguments under a strange account prove nothing, but must never become a kill either.
     stranger = lab.replay(lab.mkdir("user") / "none", {}, argv=["ceph-osd", "-i", "0"], uid=1000, start=False)
     shutil.chown(stranger.path.parent, 1000)
     stranger.start()
@@ -109,21 +94,19 @@ def test_two_running_daemons_of_one_name_both_stay(lab):
 
 
 def test_a_reinstalled_cluster_takes_the_names(lab):
-    def install():
-        return lab.ceph(osds=1, layout=Layout(run=f"{lab.mkdir('run')}", log=f"{lab.mkdir('log')}",
-                                              lib=f"{lab.mkdir('lib')}", crash=f"{lab.mkdir('crash')}"))
+    def all_ready_in(cluster):
+        return {name: (target.get("fsid"), target["ready"]) for name, target in agent.targets().items()} == {
+            name: (cluster.fsid, True) for name in ("mon.a", "osd.0")}
 
-    old = install()
+    old = lab.ceph()
     agent = lab.agent(config={"discover": True})
-    wait_until(lambda: any(t.get("pid") == old["osd.0"].pid and t["ready"] for t in agent.targets().values()), "osd")
-    names = [name for name, target in agent.targets().items() if target.get("fsid") == old.fsid]
+    wait_until(lambda: all_ready_in(old), "the first cluster")
     for daemon in old:
         daemon.kill()
-    for name in names:
+    for name in ("mon.a", "osd.0"):
         agent.wait_reason(name, "daemon", "Down")
-    new = install()
-    wait_until(lambda: all(t.get("fsid") != old.fsid and t["ready"] for t in agent.targets().values()), "the takeover")
-    assert sum(target.get("fsid") == new.fsid for target in agent.targets().values()) == len(names)
+    new = lab.ceph()
+    wait_until(lambda: all_ready_in(new), "the second cluster under the same names")
     agent.hook("live", "osd.0", code=0)
 
 
