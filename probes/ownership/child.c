@@ -122,7 +122,7 @@ static void watch(pid_t child, Exchange *exchange, Turn *turn, const atomic_bool
 
 int child_walk(Plan *plan, const Subject *subject, bool repair, Tally tallies[PLAN_TREE_LIMIT])
 {
-    const atomic_bool *outdated = NULL;
+    const atomic_bool *outdated = repair ? subject->outdated : NULL;
     CLEANUP(turn_end) Turn turn = turn_wait();
     plan_open(plan, &subject->target, subject->settings);
     if (outdated && *outdated)

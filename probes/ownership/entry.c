@@ -9,10 +9,10 @@
 
 #define WANTED (STATX_CTIME | STATX_TYPE | STATX_MODE | STATX_UID | STATX_GID | STATX_NLINK | STATX_INO | STATX_MNT_ID)
 #define NANOSECONDS 1000000000
-/* One tick of the slowest kernel clock. An owner who never lets its files rest can cost a walk NAP_LIMIT of them. */
-#define NAP_NANOSECONDS 11000000
-#define NAP_LIMIT 200
-#define TRY_LIMIT 5
+/* An owner who never lets its files rest can cost a walk NAP_LIMIT naps. */
+#define NAP_NANOSECONDS 1000000
+#define NAP_LIMIT 2000
+#define TRY_LIMIT 3
 
 static Stamp stamp_from(clockid_t clock)
 {
@@ -128,7 +128,7 @@ static bool link_count_holds(const Directory *directory, const Item *item, const
 /* Lets the clock pass the stamps in question, then reads the directory anew. */
 static bool list_again(Walk *walk, const Directory *directory, Item *item, const struct statx *file)
 {
-    if (changed_since(file, stamp_now())) {
+    while (changed_since(file, stamp_now())) {
         if (atomic_fetch_add(&walk->naps, 1) >= NAP_LIMIT)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);

@@ -57,7 +57,10 @@ static int descend(char *rest, Route *route, char **detour)
             *detour = xasprintf("%.*s/%s", slash ? (int)(slash - route->path) : 0, route->path, rest ? rest : "");
             return 0;
         }
-        AUTO_CLOSE int fd = openat(route->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        /* Only asking for a directory sets off an automount. */
+        AUTO_CLOSE int fd = openat(route->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC | O_DIRECTORY);
+        if (fd < 0 && errno == ENOTDIR)
+            fd = openat(route->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
         if (fd < 0 || fstat(fd, &next) < 0)
             return -errno;
         loose = loose || is_loose(&here, &next);
@@ -106,8 +109,11 @@ bool route_is_system(const Route *route)
         return false;
     AUTO_FREE char *in_filesystem =
         xasprintf("%s%s", text_equal(holder->root, "/") ? "" : holder->root, path_within(route->path, holder->point));
-    EACH (mount, &mounts) {
-        const char *rest = mount->device == holder->device ? path_within(in_filesystem, mount->root) : NULL;
+    /* Not every mount: an image-based system shows its whole disk below /sysroot. */
+    static const char *const homes[] = {"/", "/boot", "/etc", "/run", "/usr", "/var"};
+    for (size_t i = 0; i < COUNT_OF(homes); i++) {
+        const Mount *mount = mounts_holding(&mounts, homes[i]);
+        const char *rest = mount && mount->device == holder->device ? path_within(in_filesystem, mount->root) : NULL;
         AUTO_FREE char *alias = rest ? xasprintf("%s%s", mount->point, rest) : NULL;
         if (alias && path_is_system(alias))
             return true;

@@ -6,27 +6,21 @@
 
 #include "common/file.h"
 
-/* What Ceph's daemons open in their data directories. */
-static const char *const ceph_vital[] = {
+/* What Ceph's daemons write in their data directories. */
+static const char *const ceph_written[] = {"store.db", "block",  "block.db", "block.wal", "current", "db",
+                                           "db.slow",  "db.wal", "fsid",     "journal",   NULL};
+
+/* What they only read, or replace by a rename. */
+static const char *const ceph_read[] = {
     "keyring",
     "config",
-    "store.db",
     "kv_backend",
     "min_mon_release",
     "external_log_to",
-    "block",
-    "block.db",
-    "block.wal",
     "bluefs",
     "bfm_*",
     "ceph_fsid",
-    "current",
-    "db",
-    "db.slow",
-    "db.wal",
     "elastic_shared_blobs",
-    "fsid",
-    "journal",
     "magic",
     "mkfs_done",
     "osd_key",
@@ -80,8 +74,10 @@ Need tree_need(const Tree *tree, const char *name)
 {
     switch (tree->role) {
     case ROLE_CEPH_DATA:
-        if (matches(ceph_vital, name))
+        if (matches(ceph_written, name))
             return NEED_VITAL;
+        if (matches(ceph_read, name))
+            return NEED_TO_READ;
         return matches(ceph_markers, name) ? NEED_NONE : NEED_LITTLE;
     case ROLE_ETCD_DATA:
         if (text_equal(name, "member"))
@@ -105,6 +101,8 @@ Need tree_entry_need(const Tree *tree, Need inherited, const struct statx *entry
     /* Anyone may follow a link, and a file's user has no need of its group. */
     if (S_ISLNK(entry->stx_mode))
         return NEED_NONE;
+    if (inherited == NEED_TO_READ)
+        return mode_allows(entry, tree->owner, R_OK) ? NEED_LITTLE : NEED_VITAL;
     return inherited == NEED_VITAL && entry->stx_uid == tree->owner.uid ? NEED_LITTLE : inherited;
 }
 

@@ -20,6 +20,7 @@ typedef enum Need {
     NEED_LITTLE,  /* the daemon starts without it */
     NEED_VITAL,   /* it may not */
     NEED_FOREIGN, /* someone else's: not even looked at */
+    NEED_TO_READ, /* vital unless its mode lets the daemon read it */
 } Need;
 
 typedef struct Tree {
@@ -47,7 +48,7 @@ static inline bool tree_is_refused(const Tree *tree)
 
 /* For a name directly in the tree. What lies below it inherits the answer. */
 Need tree_need(const Tree *tree, const char *name);
-/* The same for one entry, given what it inherits. */
+/* For one entry, given what it inherits: none, little or vital. */
 Need tree_entry_need(const Tree *tree, Need inherited, const struct statx *entry);
 /* Whether the tree's own directory has to change hands. */
 bool tree_top_is_wrong(const Tree *tree, const struct statx *top);
