@@ -194,18 +194,18 @@ def test_filesystems_without_bounds_and_an_osds_tmpfs_are_no_alarm(lab):
     lab.agent(config=config).wait_reason("osd.0", "space", "Sufficient")
 
 
-def test_the_agents_sandbox_is_not_a_read_only_filesystem(lab):
+@pytest.mark.parametrize("uid", [0, 1000])
+def test_the_agents_sandbox_is_not_a_read_only_filesystem(lab, uid):
     small = small_tmpfs(lab)
-    agent = watch_directory(lab, small, wrapper=after("mount -o remount,bind,ro {}", small))
+    agent = watch_directory(lab, small, uid=uid, wrapper=after("mount -o remount,bind,ro {}", small))
     agent.wait_reason("dir.d", "space", "Sufficient")
     run("mount", "-o", "remount,ro", small)
     assert agent.wait_reason("dir.d", "space", "ReadOnly", message=str(small))["level"] == "critical"
 
 
 def test_read_only_for_the_daemon_alone(lab):
-    small = small_tmpfs(lab)
     etcd = lab.etcd(start=False)[0]
-    etcd.data_dir, etcd.wrapper = small / "etcd", ["unshare", "--mount"]
+    etcd.wrapper = ["unshare", "--mount"]
     agent = lab.agent(etcd.start().cluster)
     agent.wait_reason(etcd.target, "space", "Sufficient")
     run("nsenter", "--mount", "--target", etcd.pid, "mount", "--bind", "-o", "ro", etcd.data_dir, etcd.data_dir)
