@@ -13,7 +13,7 @@ def saved(agent):
 
 def times(status):
     found = {condition["type"]: condition["lastTransitionTime"] for condition in status["conditions"]}
-    return found | {target["name"]: target["checks"]["daemon"]["since"] for target in status["targets"]}
+    return found | {target["name"]: target["checks"].get("daemon", {}).get("since") for target in status["targets"]}
 
 
 def settled(agent):
