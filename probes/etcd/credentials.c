@@ -72,7 +72,9 @@ static void read_all(void *data)
 
     /* A certificate that etcd itself was started with vouches for itself. */
     const char *anchor = at[PLACE_CA_FILE] ? at[PLACE_CA_FILE] : at[PLACE_SERVER_CERT_FILE];
-    read_file(credentials, "ca_file", anchor || !url.tls ? anchor : reading->system_bundle, &credentials->tls.ca);
+    read_file(credentials, "ca_file", anchor, &credentials->tls.ca);
+    if (!anchor && url.tls && reading->system_bundle)
+        file_read(AT_FDCWD, reading->system_bundle, FILE_LIMIT, &credentials->tls.ca);
     read_file(credentials, "cert_file", at[PLACE_CERT_FILE], &credentials->tls.cert);
     read_file(credentials, "key_file", at[PLACE_KEY_FILE], &credentials->tls.key);
     /* On a plain listener these serve only to ask other members. */
