@@ -240,19 +240,37 @@ static void parser_start(yaml_parser_t *parser, const Buffer *text)
     yaml_parser_set_input_string(parser, (const unsigned char *)buffer_text(text), text->length);
 }
 
+/* The usual cause of a syntax error on a line like this one. */
+static const char *syntax_hint(const Buffer *text, size_t number)
+{
+    AUTO_FREE char *copy = xstrdup(buffer_text(text));
+    const char *line = NULL;
+    for (char *rest = copy; number > 0; number--)
+        line = strsep(&rest, "\n");
+    if (!line)
+        return "";
+    if (strstr(line, "\u00a0"))
+        return "; the line has a no-break space: type a plain one";
+    if (strchr(line, '\t'))
+        return "; indent with spaces, not tabs";
+    return strpbrk(line, "*[") ? "; quote a value that starts with * or [" : "";
+}
+
 static int syntax_error(const Reader *reader, const yaml_parser_t *parser, const Buffer *text)
 {
-    Spot spot = spot_at(reader, parser->problem_mark);
+    /* The scanner notices a missing colon or quote only on a later line than the one at fault. */
+    bool noticed_late = parser->error == YAML_SCANNER_ERROR && parser->context && !strstr(parser->problem, "tab");
+    Spot spot = spot_at(reader, noticed_late ? parser->context_mark : parser->problem_mark);
     if (parser->error == YAML_READER_ERROR) {
         for (size_t i = 0; i < parser->problem_offset && i < text->length; i++)
             spot.line += text->data[i] == '\n';
         return spot_fail(reader->error, spot, SECTION_TOP, SYNTAX, "%s; save the file as UTF-8 text", parser->problem);
     }
+    Spot start = spot_at(reader, parser->context_mark);
     AUTO_FREE char *context =
-        parser->context ? xasprintf(" %s from line %zu", parser->context, parser->context_mark.line + 1) : NULL;
-    return spot_fail(reader->error, spot, SECTION_TOP, SYNTAX,
-                     "%s%s; indent with spaces, and quote a value that starts with * or [", parser->problem,
-                     context ? context : "");
+        parser->context && start.line != spot.line ? xasprintf(" %s from line %zu", parser->context, start.line) : NULL;
+    return spot_fail(reader->error, spot, SECTION_TOP, SYNTAX, "%s%s%s", parser->problem, context ? context : "",
+                     syntax_hint(text, spot.line));
 }
 
 /* libyaml takes quadratic time over nesting, anchors and directives, so they are counted before it builds anything.

@@ -131,8 +131,8 @@ int word_user(const char *word, char **ret, Error *error)
 int word_name(const char *word, char **ret, Error *error)
 {
     if (!made_of(word, NAME_CHARACTERS) || strlen(word) > NAME_LIMIT)
-        return REFUSE("\"%.64s\" cannot be in a target's name: use up to %d letters, digits, '.', '_' and '-'", word,
-                      NAME_LIMIT);
+        return REFUSE("\"%.64s\" cannot be in a target's name: use up to %d ASCII letters, digits, '.', '_' and '-'",
+                      word, NAME_LIMIT);
     return word_text(word, ret, error);
 }
 

@@ -81,14 +81,25 @@ static void add_event(Buffer *html, const cJSON *event, Usec now)
              previous ? " → " : "", json_get_text(event, "reason"));
 }
 
+/* An etcd has seven conditions, which mostly repeat its checks and would crowd out the rest. */
+static bool is_shown(const cJSON *event)
+{
+    return !json_get(event, "target") || !text_equal(json_get_text(event, "type"), "condition");
+}
+
 static void add_timeline(Buffer *html, const cJSON *events, Usec now)
 {
-    int count = cJSON_GetArraySize(events);
+    int shown = 0;
     html_add(html, "<section id='timeline'><h2>Recent transitions</h2><ol>\n");
-    for (int i = count - 1; i >= 0 && i >= count - EVENTS_SHOWN; i--)
-        add_event(html, cJSON_GetArrayItem(events, i), now);
+    for (int i = cJSON_GetArraySize(events) - 1; i >= 0 && shown < EVENTS_SHOWN; i--) {
+        const cJSON *event = cJSON_GetArrayItem(events, i);
+        if (is_shown(event)) {
+            add_event(html, event, now);
+            shown++;
+        }
+    }
     html_add(html, "</ol>");
-    if (count == 0)
+    if (shown == 0)
         html_add(html, "<p class='empty'>None since the agent started.</p>");
     html_add(html, "</section>\n");
 }

@@ -54,8 +54,9 @@ Verdict drift_judge(const InputFacts inputs[INPUT_COUNT], const Subject *subject
     if (*subject->other_version.version)
         return verdict_worse(worst,
                              skew(report->version, "", subject->other_version.name, subject->other_version.version));
+    /* A member that does not answer may have been upgraded since it last gave its version. */
     EACH (member, &report->membership)
-        if (!report->membership.stale && !member->self && *member->version &&
+        if (!report->membership.stale && !member->self && member->healthy == TRUTH_TRUE && *member->version &&
             !text_equal(member->version, report->version))
             return verdict_worse(worst, skew(report->version, "member ", member->name, member->version));
     return worst;

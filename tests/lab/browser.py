@@ -67,7 +67,8 @@ class Browser:
         """Saves NAME.png if LAB_SCREENSHOTS names a directory."""
         if directory := os.environ.get("LAB_SCREENSHOTS"):
             Path(directory).mkdir(parents=True, exist_ok=True)
-            Path(directory, f"{name}.png").write_bytes(base64.b64decode(self._devtools("Page.captureScreenshot")["data"]))
+            image = self._devtools("Page.captureScreenshot")["data"]
+            Path(directory, f"{name}.png").write_bytes(base64.b64decode(image))
 
     def close(self):
         self._call("", "DELETE")

@@ -65,7 +65,8 @@ def test_discovered_values_fill_in_an_entry(lab):
 @pytest.mark.parametrize("command", ["[ceph, --key, hunter2]", "ceph --key=hunter2", "[sh, -c, ceph --key hunter2]"])
 def test_no_secret_is_shown(lab, command):
     password = write(lab.dir / "password", "hunter2")
-    path = write(lab.dir / "c.yaml", f"ceph:\n  command: {command}\netcd: [{{name: a, user: u, password_file: {password}}}]")
+    path = write(lab.dir / "c.yaml",
+                 f"ceph:\n  command: {command}\netcd: [{{name: a, user: u, password_file: {password}}}]")
     for options in ([], ["--json"]):
         output = storvigil("config", "--config", path, *options, code=0).stdout
         assert "hunter2" not in output and "(hidden)" in output and str(password) in output

@@ -1,4 +1,4 @@
-/* The judges of the `certificates` and `drift` checks. */
+/* The `certificates` and `drift` checks, on a clock of the test's choosing. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,7 +7,9 @@
 #include <cmocka.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
+#include "common/file.h"
 #include "probes/files/certificates.h"
 #include "probes/files/drift.h"
 
@@ -81,8 +83,13 @@ static void test_drift_names_each_changed_file_once(UNUSED void **state)
 
 static void test_skew_needs_two_known_versions(UNUSED void **state)
 {
-    Member members[] = {{.name = "quiet"}, {.name = "same", .version = "3.5.16"}, {.name = "m2", .version = "3.4.23"}};
-    Subject subject = {.target.report = {.membership = {.items = members, .count = 3}}};
+    Member members[] = {
+        {.name = "new", .healthy = TRUTH_TRUE},
+        {.name = "down", .version = "3.3.0"},
+        {.name = "same", .healthy = TRUTH_TRUE, .version = "3.5.16"},
+        {.name = "m2", .healthy = TRUTH_TRUE, .version = "3.4.23"},
+    };
+    Subject subject = {.target.report = {.membership = {.items = members, .count = COUNT_OF(members)}}};
     Report *report = &subject.target.report;
     InputFacts inputs[INPUT_COUNT] = {0};
     assert_verdict(drift_judge(inputs, &subject), REASON_CURRENT, "");
@@ -97,6 +104,30 @@ static void test_skew_needs_two_known_versions(UNUSED void **state)
     assert_verdict(drift_judge(inputs, &subject), REASON_RESTART_PENDING, "");
 }
 
+static void test_a_late_first_look_proves_a_change_only_by_a_younger_ca(UNUSED void **state)
+{
+    static const char valid_from_epoch[] = "-----BEGIN CERTIFICATE-----\n"
+                                           "MIHFMHmgAwIBAgIBATAFBgMrZXAwDTELMAkGA1UEAwwCY2EwHhcNNzIwOTI3MDAw\n"
+                                           "MDAwWhcNNDAwMTAxMDAwMDAwWjANMQswCQYDVQQDDAJjYTAqMAUGAytlcAMhALFP\n"
+                                           "1sijUpSgA1Bv0kK9/909C/V8mpxv1gDffw/mLf/PMAUGAytlcANBALYnwpG8x5z8\n"
+                                           "cgmDbyB1bNuQfEd+VP+8LvBMLids6YoHLybx+eZv1/oeO1VN1uS6J5DV8QquN1gm\n"
+                                           "WKIG9OKzzAY=\n"
+                                           "-----END CERTIFICATE-----\n";
+    AUTO_CLOSE int fd = memfd_create("ca", MFD_CLOEXEC);
+    assert_int_equal(fd_write_all(fd, valid_from_epoch, strlen(valid_from_epoch)), 0);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    const struct {
+        Usec started;
+        Change change;
+    } cases[] = {{EPOCH - HOUR, CHANGE_CONTENT}, {EPOCH - MINUTE, CHANGE_UNSEEN}, {clock_wall() + SECOND, CHANGE_NONE}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_JSON cJSON *baseline = cJSON_CreateObject(), *memo = cJSON_CreateObject();
+        for (int look = 0; look < 2; look++)
+            assert_int_equal(drift_of_file(INPUT_SERVER_CA, path, cases[i].started, baseline, memo).change,
+                             cases[i].change);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -104,6 +135,7 @@ int main(void)
         cmocka_unit_test(test_the_worst_and_then_the_soonest_is_named),
         cmocka_unit_test(test_drift_names_each_changed_file_once),
         cmocka_unit_test(test_skew_needs_two_known_versions),
+        cmocka_unit_test(test_a_late_first_look_proves_a_change_only_by_a_younger_ca),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

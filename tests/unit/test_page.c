@@ -95,9 +95,10 @@ static void test_the_timeline_has_the_latest_first(UNUSED void **state)
         Event event = {.time = i * MINUTE, .target = name, .reason = "Down", .previous = "Healthy"};
         cJSON_AddItemToArray(events, event_to_json(&event));
     }
+    cJSON_AddItemToArray(events, event_to_json(&(Event){.type = "condition", .target = "etcd.a"}));
     AUTO_FREE char *html = render(&(Snapshot){.observed_at = 54 * MINUTE}, NULL, 0, events);
     ASSERT_IN_ORDER(html, "osd.50", ">4m<", "Healthy → <em>Down", "osd.31");
-    assert_null(strstr(html, "osd.30"));
+    assert_false(strstr(html, "osd.30") || strstr(html, "etcd.a"));
 }
 
 int main(void)
