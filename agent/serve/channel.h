@@ -1,7 +1,7 @@
 /* The one-way stream from the collector to the server. Only the latest message of each kind is kept and sent. */
 #pragma once
 
-#include "common/buffer.h"
+#include "agent/config/config.h"
 #include "common/clock.h"
 
 /* Where the server finds its end. */
@@ -16,7 +16,7 @@ typedef enum MessageKind {
     MESSAGE_KINDS
 } MessageKind;
 
-#define LISTENER_LIMIT 32
+#define LISTENER_LIMIT (CONFIG_LISTEN_LIMIT + 1) /* with the unix socket */
 
 typedef struct Descriptors {
     int items[LISTENER_LIMIT];

@@ -1,10 +1,10 @@
 #include "agent/serve/credentials.h"
 
 #include <fcntl.h>
-#include <gnutls/x509.h>
 #include <string.h>
 
 #include "common/file.h"
+#include "probes/files/pem.h"
 
 struct Credentials {
     unsigned references;
@@ -19,7 +19,7 @@ int tls_bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error)
 {
     for (size_t part = 0; part < TLS_PARTS; part++) {
         size_t start = bundle->length;
-        int r = paths[part] ? file_read(AT_FDCWD, paths[part], TLS_FILE_LIMIT, bundle) : 0;
+        int r = paths[part] ? file_read(AT_FDCWD, paths[part], PEM_FILE_LIMIT, bundle) : 0;
         if (r < 0)
             return error_set(error, r, "%s: cannot read %s: %s", settings[part], paths[part], errno_text(r));
         const char *text = buffer_text(bundle) + start;
@@ -36,12 +36,22 @@ bool tls_bundle_equal(const Buffer *a, const Buffer *b)
     return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
 }
 
+/* Asked beforehand, since GnuTLS leaks a broken certificate that it is given along with a key. */
+static bool holds_certificates(const gnutls_datum_t *part)
+{
+    CLEANUP(bundle_clear) Bundle certificates = {0};
+    return bundle_parse(&(Buffer){.data = (char *)part->data, .length = part->size}, &certificates) == 0;
+}
+
 int credentials_new(const Buffer *bundle, Credentials **ret, Error *error)
 {
     gnutls_datum_t parts[TLS_PARTS];
     char *text = bundle->data;
     for (size_t part = 0; part < TLS_PARTS; text += parts[part++].size + 1)
         parts[part] = (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
+    for (size_t part = 0; part < TLS_PARTS; part++)
+        if (part != TLS_KEY && parts[part].size > 0 && !holds_certificates(&parts[part]))
+            return error_set(error, -EINVAL, "%s holds no certificate, or a broken one", settings[part]);
 
     CLEANUP(credentials_unrefp) Credentials *credentials = NEW(Credentials);
     credentials->references = 1;
@@ -53,11 +63,10 @@ int credentials_new(const Buffer *bundle, Credentials **ret, Error *error)
     int r = gnutls_certificate_set_x509_key_mem(credentials->certificates, &parts[TLS_CERT], &parts[TLS_KEY],
                                                 GNUTLS_X509_FMT_PEM);
     if (r < 0)
-        return error_set(error, -EINVAL, "%s and %s must hold a certificate and its unencrypted key: %s",
-                         settings[TLS_CERT], settings[TLS_KEY], gnutls_strerror(r));
-    if (credentials->verifies && gnutls_certificate_set_x509_trust_mem(credentials->certificates, &parts[TLS_CLIENT_CA],
-                                                                       GNUTLS_X509_FMT_PEM) <= 0)
-        return error_set(error, -EINVAL, "%s holds no certificate that can be read", settings[TLS_CLIENT_CA]);
+        return error_set(error, -EINVAL, "%s must hold the unencrypted key of %s: %s", settings[TLS_KEY],
+                         settings[TLS_CERT], gnutls_strerror(r));
+    if (credentials->verifies)
+        gnutls_certificate_set_x509_trust_mem(credentials->certificates, &parts[TLS_CLIENT_CA], GNUTLS_X509_FMT_PEM);
     *ret = TAKE(credentials);
     return 0;
 }

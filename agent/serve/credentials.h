@@ -7,8 +7,6 @@
 #include "common/buffer.h"
 #include "common/text.h"
 
-#define TLS_FILE_LIMIT MIB
-
 enum {
     TLS_CERT,
     TLS_KEY,

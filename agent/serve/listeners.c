@@ -9,7 +9,6 @@
 #include <sys/un.h>
 
 #include "agent/hook/socket_path.h"
-#include "agent/serve/channel.h"
 #include "common/file.h"
 #include "common/log.h"
 
@@ -165,12 +164,7 @@ static int add_listener(Listeners *fresh, const Listeners *old, Listener wanted,
 
 static int add_all(Listeners *fresh, const Listeners *old, const Config *config, Error *error)
 {
-    if (config->listen.count >= LISTENER_LIMIT)
-        return error_set(error, -E2BIG, "`listen` has %zu addresses, and the limit is %d", config->listen.count,
-                         LISTENER_LIMIT - 1);
-    AUTO_STRINGS Strings addresses = strings_copy(&config->listen);
-    strings_sort_unique(&addresses);
-    EACH (address, &addresses) {
+    EACH (address, &config->listen) {
         Listener wanted = {.address = *address, .ipv6_only = needs_ipv6_only(*address, config)};
         int r = add_listener(fresh, old, wanted, error);
         if (r < 0)

@@ -106,7 +106,8 @@ static void write_info(Writer *writer, const Target *target)
 {
     sample(writer,
            LABELS("target", target->name, "kind", kind_name(target->kind), "version", target->report.version,
-                  "cluster_id", target->report.cluster_id, "layout", target->place.at[PLACE_LAYOUT]),
+                  "version_label", target->report.version_label, "cluster_id", target->report.cluster_id, "layout",
+                  target->place.at[PLACE_LAYOUT]),
            1);
 }
 

@@ -9,8 +9,8 @@
 
 #include "common/file.h"
 
-/* A request's line and headers must fit. All of it is zeroed for each request, so more is slower. */
-#define CONNECTION_MEMORY (8 * KIB)
+/* A request's line and headers must fit, its cookies twice. All of it is zeroed for each request, so more is slower. */
+#define CONNECTION_MEMORY (12 * KIB)
 /* Connections that were dropped, but that libmicrohttpd has yet to close. */
 #define CLOSING_ROOM 32
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"

@@ -119,8 +119,9 @@ def test_other_paths_and_methods_are_refused(agent):
 
     echo = agent.get("/livez/%3Cb%3E%0d%0a%1b%ff")
     assert "<b>????" in echo.text and echo.headers["X-Content-Type-Options"] == "nosniff"
-    assert agent.get("/livez", headers={"Cookie": "x" * 6000}).status == 200
-    assert agent.get("/livez", headers={"Cookie": "x" * 9000}).status == 431
+    assert agent.get("/livez", headers={"Cookie": "x" * 5000}).status == 200
+    assert agent.get("/livez", headers={"Authorization": "x" * 10500}).status == 200
+    assert agent.get("/livez", headers={"Authorization": "x" * 12500}).status == 431
     assert agent.get("/livez", body=b"x" * 65536).status == 200
     with pytest.raises(ConnectionError):
         agent.get("/livez", body=b"x" * 65537)
@@ -230,7 +231,6 @@ def test_a_304_leaves_the_connection_fit_for_the_next_request(agent):
 def test_a_stuck_collector_makes_everything_stale_and_kills_nothing(lab, agent, etcd):
     etcd.kill()
     agent.wait_reason(etcd.target, "daemon", "Down")
-    tag = settled_tag(agent)
     with agent.frozen():
         tag = agent.get("/v1/status").headers["ETag"]
         stale = get(agent, "/v1/status?wait=5m", headers={"If-None-Match": tag})

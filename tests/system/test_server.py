@@ -206,6 +206,22 @@ def test_a_request_that_is_dripped_or_never_comes_is_cut_off(lab, agent):
     assert receive(send(idle, "/livez")).status == 200
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(500)
+def test_no_client_holds_a_connection_for_good(lab, agent):
+    deaf, idle, poll = (lab.enter_context(connect(agent)) for _ in range(3))
+    send(poll, "/v1/status?wait=1d", "*")
+    assert receive(send(idle, "/livez")).status == 200
+    deaf.settimeout(None)
+    with pytest.raises(ConnectionError):
+        while True:
+            send(deaf, "/metrics")
+    assert not readable([idle, poll])
+    wait_until(lambda: is_closed(idle), "the idle connection to end", timeout=150)
+    assert not readable([poll])
+    assert readable([poll], 240) and receive(poll).status == 304
+
+
 def test_long_polls_are_capped_and_abandoned_ones_end(lab, agent):
     tag, pid = settled_tag(agent), agent.server_pid()
     at_rest = descriptors(pid)

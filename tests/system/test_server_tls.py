@@ -42,6 +42,11 @@ def test_only_a_valid_client_certificate_of_our_ca_is_served(lab, ca, settings, 
         agent.get("/livez")
 
 
+def test_without_a_client_ca_no_certificate_is_needed(lab, ca, settings):
+    del settings["client_ca_file"]
+    assert is_served(lab.agent(config={"tls": settings}), ca.client_context())
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_old_versions_of_tls_are_refused(lab, ca, settings):
     agent, context = lab.agent(config={"tls": settings}), ca.client_context(ca.issue("client"))
