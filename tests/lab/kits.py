@@ -59,11 +59,11 @@ class Kit:
 
     def _write_commands(self, root):
         (root / self.bin.name).mkdir()
-        _write_script(root / "enter", ENTER.format(path=self.path))
+        write_script(root / "enter", ENTER.format(path=self.path))
         for program in self.programs:
             directory = "/usr/sbin" if (root / "usr/sbin" / program).exists() else "/usr/bin"
-            _write_script(root / self.bin.name / program,
-                          f'#!/bin/sh\nexec {self.path}/enter {directory}/{program} "$@"\n')
+            write_script(root / self.bin.name / program,
+                         f'#!/bin/sh\nexec {self.path}/enter {directory}/{program} "$@"\n')
         for program in self.portable:
             (root / self.bin.name / program).symlink_to(f"../usr/bin/{program}")
 
@@ -103,7 +103,7 @@ def building(path, what):
         partial.rename(path)
 
 
-def _write_script(path, text):
+def write_script(path, text):
     path.write_text(text)
     path.chmod(0o755)
 

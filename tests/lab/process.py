@@ -73,9 +73,9 @@ class Process:
         return True
 
     def wait_ready(self):
-        self.wait_for(self.ready, "be ready")
+        self.wait_for(self.ready, "be ready", 2 * PATIENCE)
 
-    def wait_for(self, condition, what, timeout=2 * PATIENCE):
+    def wait_for(self, condition, what, timeout=PATIENCE):
         """wait_until that gives up at once, showing the output, if the program exits."""
         __tracebackhide__ = True
 

@@ -3,7 +3,6 @@ import argparse
 import collections
 import concurrent.futures
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from . import kits
 from .paths import SOURCE
 from .sandbox import Sandbox
+from .util import interrupt_on_signals
 
 NO_TESTS_COLLECTED = 5
 
@@ -67,7 +67,7 @@ class Runner:
 
     def run_file(self, file, selected):
         start = time.monotonic()
-        with Sandbox() as sandbox, open(sandbox.disk / "output", "w+", errors="replace") as output:
+        with Sandbox() as sandbox, open(sandbox.directory / "output", "w+", errors="replace") as output:
             streams = {} if self.live else {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             self.started.append(sandbox.start(
                 [sys.executable, "-m", "pytest", "--junitxml=/var/tmp/report.xml", *self.options, *selected],
@@ -110,8 +110,7 @@ def main():
 
 
 if __name__ == "__main__":
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
+    interrupt_on_signals()
     try:
         sys.exit(main())
     except KeyboardInterrupt:

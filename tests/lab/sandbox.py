@@ -12,6 +12,8 @@ from pathlib import Path
 
 from . import cgroups, kits
 from .paths import BIN, SANITIZER_LOGS, SOURCE, build_dir
+from .process import children, is_alive
+from .util import wait_until
 
 ACCOUNTS = {"root": 0, "storvigil": 990, "etcd": 991, "user": 1000, "ceph": 64045, "nobody": 65534}
 KEPT_FROM_ETC = ("alternatives", "chromium*", "fonts", "groff", "ld.so.*", "localtime", "magic*", "manpath.config",
@@ -21,34 +23,40 @@ KEPT_VARIABLES = ("CI", "TERM", "PYTEST_ADDOPTS")
 
 
 class Sandbox:
-    """A context manager around one set of namespaces. `disk` is its /var/tmp."""
+    """A context manager around one set of namespaces. `directory` is root's alone, and `disk` in it is /var/tmp."""
 
     def __enter__(self):
-        self.disk = Path(tempfile.mkdtemp(prefix="storvigil-lab-", dir="/var/tmp"))
+        self.directory = Path(tempfile.mkdtemp(prefix="storvigil-lab-", dir="/var/tmp"))
+        self.disk = self.directory / "disk"
+        self.disk.mkdir()
         self.process = None
         return self
 
-    def start(self, command, **popen):
+    def start(self, command, own_network=True, **popen):
         kept = {key: value for key, value in os.environ.items() if key in KEPT_VARIABLES or key.startswith("LAB_")}
         path = [BIN, kits.release().bin, kits.PEERS.bin, "/usr/sbin", "/usr/bin"]
         environment = {**kept, "PATH": ":".join(map(str, path)), "HOME": "/tmp", "LANG": "C.UTF-8",
                        "PYTHONPATH": str(SOURCE / "tests"), "PYTHONDONTWRITEBYTECODE": "1",
-                       "LAB_SANDBOX": self.disk.name,
+                       "LAB_SANDBOX": self.directory.name,
                        "ASAN_OPTIONS": f"log_path={SANITIZER_LOGS}/asan:exitcode=99",
                        "UBSAN_OPTIONS": f"log_path={SANITIZER_LOGS}/ubsan:exitcode=99:halt_on_error=1:"
                                         "print_stacktrace=1"}
         self.process = subprocess.Popen(
-            [*cgroups.delegation(), "setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--pid", "--net", "--uts",
-             "--ipc", "--kill-child", "--mount-proc", sys.executable, "-m", "lab.sandbox", self.disk, *command],
+            [*cgroups.delegation(), "setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--pid", "--uts", "--ipc",
+             *(["--net"] if own_network else []), "--kill-child", "--mount-proc", sys.executable, "-m", "lab.sandbox",
+             self.disk, str(own_network), *command],
             env=environment, cwd=SOURCE, **popen)
         return self.process
 
     def __exit__(self, *_):
-        if self.process:
+        if self.process and self.process.poll() is None:
+            inside = children(self.process.pid)
             self.process.kill()
             self.process.wait()
-        cgroups.remove_all(self.disk.name)
-        subprocess.run(["rm", "-rf", "--one-file-system", self.disk])
+            # Process 1 lasts until the kernel has ended all the others.
+            wait_until(lambda: not any(map(is_alive, inside)), "the sandbox to empty")
+        cgroups.remove_all(self.directory.name)
+        subprocess.run(["rm", "-rf", "--one-file-system", self.directory])
 
 
 def _run(*command, **options):
@@ -138,13 +146,14 @@ def _init(command):
             return code if code >= 0 else 128 - code
 
 
-def main(disk, *command):
+def main(disk, own_network, *command):
     if os.getpid() != 1:
         sys.exit("this module covers /etc and /var, so it runs only as process 1 of new namespaces: use ./dev sandbox")
     os.umask(0o022)
     _build_file_system(disk)
     Path("/proc/sys/kernel/hostname").write_text("n1")
-    _run("ip", "link", "set", "lo", "up")
+    if own_network == "True":
+        _run("ip", "link", "set", "lo", "up")
     return _init(command)
 
 

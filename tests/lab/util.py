@@ -3,6 +3,7 @@ import concurrent.futures
 import itertools
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import time
@@ -68,6 +69,19 @@ def free_port():
             except OSError:
                 continue
             return port
+
+
+def interrupt_on_signals():
+    """Makes the first SIGINT, SIGTERM or SIGHUP a KeyboardInterrupt, and ignores later ones so that clean-up ends."""
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    def interrupt(*_):
+        for ending in endings:
+            signal.signal(ending, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for ending in endings:
+        signal.signal(ending, interrupt)
 
 
 def in_parallel(function, items):
