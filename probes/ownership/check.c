@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/log.h"
+#include "probes/host/notes.h"
 #include "probes/ownership/child.h"
 #include "probes/ownership/glance.h"
 #include "probes/ownership/judge.h"
@@ -55,19 +56,16 @@ static Notes notes_read(const cJSON *json)
 
 static void notes_write(const Notes *notes, cJSON *json)
 {
-    while (json->child)
-        cJSON_DeleteItemFromArray(json, 0);
-    json_add(json, "roundAt", cJSON_CreateNumber((double)notes->schedule.round_at));
-    json_add(json, "recheckAt", cJSON_CreateNumber((double)notes->schedule.recheck_at));
-    json_add_bool(json, "held", notes->schedule.held);
-    json_add_bool(json, "repairNext", notes->schedule.repair_next);
-    if (notes->fingerprint)
-        json_add(json, "fingerprint", cJSON_CreateString(notes->fingerprint));
-    json_add(json, "level", cJSON_CreateNumber(notes->walked.level));
-    json_add(json, "reason", cJSON_CreateNumber(notes->walked.reason));
-    json_add_text(json, "message", notes->walked.message);
+    note_number(json, "roundAt", notes->schedule.round_at);
+    note_number(json, "recheckAt", notes->schedule.recheck_at);
+    note(json, "held", cJSON_CreateBool(notes->schedule.held));
+    note(json, "repairNext", cJSON_CreateBool(notes->schedule.repair_next));
+    note_text(json, "fingerprint", notes->fingerprint);
+    note_number(json, "level", notes->walked.level);
+    note_number(json, "reason", notes->walked.reason);
+    note_text(json, "message", notes->walked.message);
     for (size_t i = 0; i < FIGURE_COUNT; i++)
-        json_add(json, metrics[i].name, cJSON_CreateNumber(notes->figures[i]));
+        note(json, metrics[i].name, cJSON_CreateNumber(notes->figures[i]));
 }
 
 /* A directory is repaired only on its own say, since `repair` speaks of the daemons' directories. */
@@ -124,7 +122,7 @@ static Verdict judge_interruption(int result)
     if (result == -EBUSY)
         return verdict(REASON_REPAIRING, "`storvigil chown` has taken over the repair");
     if (result == -ECANCELED)
-        return verdict(REASON_REPAIRING, "the repair was stopped; looking at what is left");
+        return verdict(REASON_REPAIRING, "the repair was interrupted, and goes on if it is still wanted");
     return verdict(REASON_UNREADABLE, "the walk did not finish (%s) and will be tried again",
                    result == -EINTR ? "its process was killed" : errno_text(result));
 }
@@ -144,7 +142,9 @@ static bool walk(const Subject *subject, Plan *plan, Step step, Notes *notes)
     if (r < 0) {
         notes->walked = judge_interruption(r);
         schedule_walked(&notes->schedule, now, 0, false);
-        return r == -ECANCELED;
+        /* The next run knows what has changed, and goes on unless that forbids it. */
+        notes->schedule.repair_next = r == -ECANCELED;
+        return notes->schedule.repair_next;
     }
     notes->figures[EXAMINED] = (double)total.examined;
     notes->figures[WRONG] = (double)tally_wrong(&total);

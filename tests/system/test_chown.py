@@ -361,14 +361,16 @@ def test_a_deep_walk_does_not_climb_out_of_a_moved_directory(tree, outside):
     """Far down, the way back is through "..". The walk is held there by a full pipe while that is made to lead out."""
     nest(tree, 100)
     moved, bottom = tree.joinpath(*["d"] * 50), tree.joinpath(*["d"] * 100)
+    # Deep too, so that a walk that did climb out would stay in the scratch directory.
+    landing = make(outside.joinpath(*["o"] * 60), directory=True)
     for number in range(1000):
         os.mknod(bottom / f"null{number}", stat.S_IFCHR, os.makedev(1, 3))
     with subprocess.Popen([binary(), "chown", "--owner", "user", tree], stdout=subprocess.PIPE, text=True) as walk:
         walk.stdout.readline()
-        moved.rename(outside / "d")
+        moved.rename(landing / "d")
         assert "moved during the walk" in walk.stdout.read()
     assert walk.returncode == 1
-    assert owner(outside) == owner(outside / "secret") == ROOTS
+    assert {owner(path) for path in (landing, *landing.parents[:60])} == {ROOTS}
 
 
 def come_and_go(tree):
