@@ -66,6 +66,9 @@ static int parse_arguments(int argc, char **argv, Arguments *arguments, Error *e
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
         switch (option) {
         case 's':
+            /* That would be an abstract address, at which any user could answer. */
+            if (!*optarg)
+                return error_set(error, -EINVAL, "--socket needs a value");
             arguments->socket = optarg;
             break;
         case 't':

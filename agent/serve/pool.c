@@ -1,12 +1,12 @@
 #include "agent/serve/pool.h"
 
 #include <gnutls/abstract.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "agent/serve/peer.h"
 #include "common/file.h"
 
 /* A request's line and headers must fit, its cookies twice. All of it is zeroed for each request, so more is slower. */
@@ -16,8 +16,7 @@
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 typedef struct Client {
-    unsigned char identity[sizeof(struct in6_addr)];
-    bool is_root;
+    Peer peer;
     size_t connections, polls;
 } Client;
 
@@ -42,7 +41,7 @@ struct Pool {
     Site *site;
     struct MHD_Daemon *daemon;
     ino_t listener;
-    bool is_unix, tls;
+    bool tls;
     Credentials *credentials;
     TAILQ_HEAD(Connections, Connection) connections; /* the quietest first */
     size_t placed, capacity, polls;
@@ -113,8 +112,9 @@ static void drop(Connection *connection)
 static size_t greed(const Connection *connection)
 {
     const Client *client = connection->client;
-    return !client || (client->is_root && client->connections <= connection->pool->capacity / 2) ? 0
-                                                                                                 : client->connections;
+    return !client || (client->peer.is_root && client->connections <= connection->pool->capacity / 2)
+               ? 0
+               : client->connections;
 }
 
 static void make_room(Pool *pool)
@@ -145,30 +145,12 @@ static int on_sweep(UNUSED sd_event_source *source, UNUSED uint64_t due, void *u
     return 0;
 }
 
-static Client identify(const Connection *connection)
-{
-    Client client = {0};
-    const struct sockaddr *address =
-        MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    if (connection->pool->is_unix) {
-        struct ucred peer = {.uid = (uid_t)-1};
-        getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-        memcpy(client.identity, &peer.uid, sizeof(peer.uid));
-        client.is_root = peer.uid == 0;
-    } else if (address->sa_family == AF_INET6) {
-        memcpy(client.identity, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(struct in6_addr));
-    } else {
-        memcpy(client.identity, &((const struct sockaddr_in *)address)->sin_addr, sizeof(struct in_addr));
-    }
-    return client;
-}
-
 static Client *find_client(const Connection *connection)
 {
-    Client wanted = identify(connection);
+    Client wanted = {.peer = peer_of(connection->fd)};
     const Connection *other;
     TAILQ_FOREACH_REVERSE (other, &connection->pool->connections, Connections, link)
-        if (other->client && memcmp(other->client->identity, wanted.identity, sizeof(wanted.identity)) == 0)
+        if (other->client && peer_equal(&other->client->peer, &wanted.peer))
             return other->client;
     return memcpy(NEW(Client), &wanted, sizeof(wanted));
 }
@@ -318,7 +300,7 @@ static Pool describe(int listener, const Credentials *credentials)
     int domain = 0;
     fstat(listener, &status);
     getsockopt(listener, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
-    return (Pool){.listener = status.st_ino, .is_unix = domain == AF_UNIX, .tls = domain != AF_UNIX && credentials};
+    return (Pool){.listener = status.st_ino, .tls = domain != AF_UNIX && credentials};
 }
 
 bool pool_suits(const Pool *pool, int listener, const Credentials *credentials)

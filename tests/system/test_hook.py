@@ -93,7 +93,8 @@ def test_a_full_backlog_is_no_answer(lab, listener):
 @pytest.mark.parametrize("arguments, why", [
     ([], "takes one target"), (["a", "b"], "takes one target"), ([""], "takes one target"),
     (["a", "--timeout", "5"], "not a duration"), (["a", "--timeout=0"], "not a duration"),
-    (["a", "--sock\x1bet"], "unknown option --sock?et"), (["a", "--socket"], "needs a value")])
+    (["a", "--sock\x1bet"], "unknown option --sock?et"), (["a", "--socket"], "needs a value"),
+    (["a", "--socket="], "needs a value")])
 def test_bad_usage_says_so_and_kills_nothing(arguments, why):
     assert why in hook("live", *arguments, code=0).stderr
     assert why in hook("ready", *arguments, code=1).stderr
