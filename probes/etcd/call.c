@@ -16,7 +16,8 @@ void etcd_call(HttpClient *client, const Call *call)
     } else if (call->body) {
         strings_add(&headers, "Content-Type: application/json");
         /* Under --client-cert-auth, etcd logs a warning for each call without a token that has this header. */
-        strings_add(&headers, "Accept:");
+        if (!call->anonymous)
+            strings_add(&headers, "Accept:");
     }
     if (call->token)
         *LIST_ADD(&headers) = xasprintf("%s: %s", call->grpc ? "token" : "Authorization", call->token);

@@ -9,8 +9,9 @@
 
 #define FILE_LIMIT (4 * MIB)
 
-static const PlaceField fields[] = {PLACE_URL,      PLACE_CA_FILE, PLACE_SERVER_CERT_FILE, PLACE_CERT_FILE,
-                                    PLACE_KEY_FILE, PLACE_USER,    PLACE_PASSWORD_FILE};
+static const PlaceField fields[] = {
+    PLACE_URL,      PLACE_CA_FILE, PLACE_SERVER_CERT_FILE, PLACE_SERVER_CA_FILE, PLACE_CERT_FILE,
+    PLACE_KEY_FILE, PLACE_USER,    PLACE_PASSWORD_FILE};
 
 typedef struct Reading {
     Place place;
@@ -70,9 +71,13 @@ static void read_all(void *data)
     EtcdUrl url;
     etcd_url_parse(at[PLACE_URL], &url);
 
-    /* A certificate that etcd itself was started with vouches for itself. */
+    /* A certificate that etcd itself was started with vouches for itself, and its CA for the other members. */
     const char *anchor = at[PLACE_CA_FILE] ? at[PLACE_CA_FILE] : at[PLACE_SERVER_CERT_FILE];
     read_file(credentials, "ca_file", anchor, &credentials->tls.ca);
+    if (!at[PLACE_CA_FILE] && anchor && at[PLACE_SERVER_CA_FILE]) {
+        buffer_puts(&credentials->tls.ca, "\n");
+        file_read(AT_FDCWD, at[PLACE_SERVER_CA_FILE], FILE_LIMIT, &credentials->tls.ca);
+    }
     if (!anchor && url.tls && reading->system_bundle)
         file_read(AT_FDCWD, reading->system_bundle, FILE_LIMIT, &credentials->tls.ca);
     read_file(credentials, "cert_file", at[PLACE_CERT_FILE], &credentials->tls.cert);

@@ -8,6 +8,7 @@
 #define LIST_PERIOD 5
 #define METRICS_PERIOD 3
 #define UNAVAILABLE_PAUSE 10
+#define LOGIN_PAUSE 10
 
 #define STATUS_PAUSE (10 * MINUTE)
 #define REJECTED_PAUSE MINUTE
@@ -36,6 +37,7 @@ static void send_step(Prober *prober, Step step)
     Call call = calls[step];
     call.url = prober_place(prober, prober->session.metrics_elsewhere && !call.body ? PLACE_METRICS_URL : PLACE_URL);
     call.token = call.body ? prober->token : NULL;
+    call.anonymous = step == STEP_MEMBERS && prober->session.auth_on;
     call.timeout = PATIENCE * timeout;
     if (step == STEP_LOGIN || step == STEP_VERSION)
         call.url = prober_place(prober, PLACE_URL);
@@ -106,7 +108,7 @@ static void finish_read(Prober *prober, Read read)
 static bool wants_login(const Prober *prober)
 {
     return prober->keyring.credentials.login.length > 0 && !prober->token && !prober->session.auth_off &&
-           !prober->cycle.logged_in;
+           is_due(prober, prober->session.login_at, LOGIN_PAUSE);
 }
 
 static bool may_read(Prober *prober)
@@ -136,9 +138,14 @@ static void read_step(Prober *prober)
 static void after_status(Prober *prober)
 {
     prober->session.answered = true;
+    /* A read that the whole client port sat out says nothing about the disk. */
+    if (prober->cycle.has_read && prober->cycle.interrupted && !prober->cycle.restarted) {
+        prober->cycle.restarted = true;
+        prober->cycle.has_read = prober->session.read_disturbs = false;
+    }
     if (prober->cycle.has_read)
         finish(prober);
-    else if (prober->session.gateway && !prober->facts.status.learner &&
+    else if (prober->session.gateway && !prober->facts.status.learner && !prober->session.list_denied &&
              is_due(prober, prober->session.listed_at, LIST_PERIOD))
         send_step(prober, STEP_MEMBERS);
     else
@@ -175,7 +182,6 @@ static void on_status(Prober *prober, const HttpReply *reply)
         fall_back(prober, false, "its gateway cannot reach it (its server certificate needs the clientAuth usage)",
                   UNAVAILABLE_PAUSE * prober->host->settings->interval);
     } else if (answer == ANSWER_DENIED) {
-        prober->session.auth_off = false;
         fall_back(prober, true, prober->token ? "its status is for etcd's root role only" : "its status needs a login",
                   STATUS_PAUSE);
     } else {
@@ -221,6 +227,7 @@ static void on_members(Prober *prober, const HttpReply *reply)
     membership_clear(listed);
     int r = reply->status == 200 ? etcd_parse_members(reply->body, reply->length, listed) : -EBADMSG;
     prober->session.list_given = r == 0;
+    prober->session.list_denied = etcd_answer(reply) == ANSWER_DENIED;
     if (r < 0)
         prober->host->target->report.membership.stale = true;
     else if (prober->host->once)
@@ -244,12 +251,14 @@ static void on_failed_read(Prober *prober, const HttpReply *reply, const char *w
 static void on_login(Prober *prober, const HttpReply *reply)
 {
     Answer answer = etcd_answer(reply);
-    prober->cycle.logged_in = true;
+
     prober->session.auth_off = answer == ANSWER_AUTH_OFF;
     prober->token = answer == ANSWER_OK ? etcd_parse_token(reply->body, reply->length) : NULL;
     if (prober->token || prober->session.auth_off) {
+        prober->session.login_at = clock_monotonic();
         /* What was denied may be allowed now. */
-        prober->session.read_disturbs = false;
+        peers_clear(&prober->peers);
+        prober->session.read_disturbs = prober->session.list_denied = false;
         prober->session.status_due = prober->session.listed_at = 0;
         cycle_begin(prober);
     } else if (answer == ANSWER_BAD_PASSWORD) {
@@ -287,10 +296,8 @@ static void on_range(Prober *prober, const HttpReply *reply)
         return;
     }
     /* Permission is checked after the quorum has been heard, so a denial proves as much as a result. */
-    if (answer == ANSWER_DENIED && !prober->token) {
-        session->auth_off = false;
+    if (answer == ANSWER_DENIED && !prober->token)
         session->range_logs = reply->status == 403 && prober->keyring.credentials.login.length == 0;
-    }
     if (session->why_metrics && !session->no_readyz && session->metrics_at >= prober->cycle.started)
         send_step(prober, STEP_READYZ);
     else
@@ -365,7 +372,14 @@ void cycle_on_reply(void *owner, const HttpReply *reply)
     Prober *prober = owner;
     if (reply->transfer != TRANSFER_DONE) {
         on_failed_transfer(prober, reply);
-    } else if (prober->token && etcd_answer(reply) == ANSWER_BAD_TOKEN) {
+        return;
+    }
+    Answer answer = etcd_answer(reply);
+    if (answer == ANSWER_DENIED) {
+        prober->session.auth_on = true;
+        prober->session.auth_off = false;
+    }
+    if (prober->token && answer == ANSWER_BAD_TOKEN) {
         free(TAKE(prober->token));
         cycle_begin(prober);
     } else {

@@ -103,7 +103,7 @@ static void ask(Peer *peer)
                                     .path = paths[peer->way],
                                     .body = peer->way == WAY_GATEWAY ? "{}" : NULL,
                                     .grpc = peer->way == WAY_GRPC,
-                                    .token = url.tls || !local.tls ? *peers->token : NULL,
+                                    .token = peer->way != WAY_METRICS && (url.tls || !local.tls) ? *peers->token : NULL,
                                     .timeout = timeout});
 }
 

@@ -50,7 +50,7 @@ static void on_aside(void *owner, const HttpReply *reply)
     Status metrics;
     bool read = reply->transfer == TRANSFER_DONE && etcd_parse_metrics(reply->body, &metrics) == 0;
     /* A member that is starting opens its metrics port a little after its client port. */
-    if (!read && reply->transfer != TRANSFER_TIMED_OUT &&
+    if (!read && prober->aside_on_metrics_port && reply->transfer != TRANSFER_TIMED_OUT &&
         (prober->session.answered || reply->transfer != TRANSFER_REFUSED))
         prober->session.metrics_port_bad = true;
     if (read && metrics.db_quota)
@@ -63,6 +63,7 @@ static void on_aside(void *owner, const HttpReply *reply)
     if (read && waiting && (!reading || metrics.defragmenting) &&
         etcd_judge_silence(&metrics, prober_just_started(prober), &prober->explanation)) {
         prober->explained_at = clock_monotonic();
+        prober->cycle.interrupted = true;
         prober->host->target->report.membership.stale |= !metrics.has_leader;
         tell(prober, CONTACT_ANSWERED, &prober->explanation);
     }
@@ -81,6 +82,7 @@ static void ask_aside(Prober *prober, bool by_metrics_port)
     if (!prober->aside)
         prober->aside = http_new(prober->host->loop, &prober->keyring.credentials.tls, on_aside, prober);
     prober->aside_at = clock_monotonic();
+    prober->aside_on_metrics_port = url != NULL;
     Usec timeout = prober->host->settings->timeout;
     prober_call(prober, prober->aside,
                 (Call){.url = url ? url : prober_place(prober, PLACE_URL),
@@ -244,6 +246,7 @@ static void poll_in_flight(Prober *prober, Usec now)
     ProbeHost *host = prober->host;
     Usec timeout = host->settings->timeout;
     bool reading = step_waits_for_quorum(prober->step);
+    prober->cycle.interrupted |= elapsed(now, prober->cycle.started) > timeout;
     if (prober->explained_at && elapsed(now, prober->explained_at) < timeout + host->settings->interval)
         tell(prober, CONTACT_ANSWERED, &prober->explanation);
     else if (reading && prober->last.verdict.reason == REASON_STALLED)

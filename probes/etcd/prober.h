@@ -32,7 +32,8 @@ static inline bool step_waits_for_quorum(Step step)
 /* What was learnt about one run of etcd with one set of credentials. */
 typedef struct Session {
     bool answered;
-    bool auth_off;
+    bool auth_off, auth_on; /* as far as we know */
+    bool list_denied;
     bool gateway;            /* /v3 works, though its status call may be denied */
     const char *why_metrics; /* why there is no status, or NULL */
     Usec status_due;         /* when to try for one again */
@@ -43,14 +44,15 @@ typedef struct Session {
     bool quota_asked;
     bool list_given;    /* by the last request for one */
     bool read_disturbs; /* the last read failed in a way that etcd logs */
-    Usec metrics_at, listed_at, disturbed_at;
+    Usec metrics_at, listed_at, login_at, disturbed_at;
     Usec rejected_until;
 } Session;
 
 typedef struct Cycle {
     Usec started;
-    bool restarted, logged_in, confirming;
-    bool has_read; /* and the status is being asked again, to see what became of the leader */
+    bool restarted, confirming;
+    bool interrupted; /* by a defragmentation, or by silence */
+    bool has_read;    /* and the status is being asked again, to see what became of the leader */
     Membership listed;
 } Cycle;
 
@@ -71,6 +73,7 @@ typedef struct Prober {
     Outcome last;
     Usec troubled_since;
     Verdict explanation; /* of the client port's silence */
+    bool aside_on_metrics_port;
     Usec explained_at, aside_at, conditions_at;
 
     Job *wal_job;

@@ -114,6 +114,7 @@ void prober_report_members(Prober *prober, bool trusted)
         *listed = (Membership){0};
         members->listed_at = clock_wall();
     }
+    trusted = trusted && !prober->session.list_denied;
     if (adopt || !trusted || (prober->host->once && prober->session.list_given))
         members->stale = !trusted;
 

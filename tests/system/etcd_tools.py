@@ -83,7 +83,7 @@ def use_config_file(member, **extra):
                 settings.setdefault(f"{section}-transport-security", {})[key] = value == "true" or value
     path = member.data_dir.with_suffix(".yaml")
     path.write_text(json.dumps(settings, default=str))
-    member.flags = {"data-dir": None, "config-file": path}
+    member.flags = {"data-dir": None, "config-file": path, "listen-metrics-urls": member.metrics_url}
     return path
 
 

@@ -124,7 +124,7 @@ def split_ports(cluster):
 
 @pytest.mark.parametrize("tls", [True, False])
 def test_members_that_speak_only_grpc_are_asked(lab, tls):
-    cluster = split_ports(lab.etcd(3, tls=tls, start=False))
+    cluster = split_ports(lab.etcd(3, tls=tls, metrics=True, start=False))
     member, version = cluster[0], ".".join(map(str, etcd_version()))
     agent = agent_for(lab, member, url=None, desired_version=version, retries=2)
     assert "linearizable" in agent.wait_reason(member.target, "daemon", "Healthy")["message"]

@@ -53,8 +53,7 @@ def assert_found(lab, etcd, name, layout, data, url):
     for code, reason in ((0, "Healthy"), (1, "Down")):
         target = only_target(agent, code)
         assert (target["name"], target["checks"]["daemon"]["reason"]) == (name, reason), target
-        place = target.get("place", target)
-        assert (place.get("layout"), place["dataDir"], place["url"]) == (layout, str(data), url)
+        assert (target.get("layout"), target["dataDir"], target["url"]) == (layout, str(data), url)
         if code == 0:
             assert {check["level"] for check in target["checks"].values()} == {"ok"}, target["checks"]
             etcd.kill()
@@ -97,8 +96,7 @@ def test_a_file_outranks_flags_and_variables(lab):
     start_etcd(lab, "-name", "flagged", "--data-dir=/srv/flagged", port=port, wrapper=["env", f"--chdir={lab.dir}"],
                env={"ETCD_CONFIG_FILE": "etcd.yaml"})
     target = only_target(discovering(lab, start=False), 0)
-    place = target.get("place", target)
-    assert (target["name"], place["dataDir"], place["url"]) == ("etcd.filed", str(data), f"http://127.0.0.1:{port}")
+    assert (target["name"], target["dataDir"], target["url"]) == ("etcd.filed", str(data), f"http://127.0.0.1:{port}")
 
 
 def test_a_certificate_of_its_own_making_is_trusted(lab):
