@@ -8,11 +8,11 @@
 
 DEFINE_CLEANUP(gnutls_x509_privkey_t, gnutls_x509_privkey_deinit)
 
-void pem_wipe(Buffer *buffer)
+void pem_wipe(Buffer *text)
 {
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->length);
-    buffer_clear(buffer);
+    if (text->data)
+        explicit_bzero(text->data, text->length);
+    buffer_clear(text);
 }
 
 int pem_read(const char *path, Buffer *text)
