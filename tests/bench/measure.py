@@ -55,7 +55,7 @@ def cpu_share(pid, seconds):
     return (cpu_seconds(pid) - before) / (time.monotonic() - start)
 
 
-def pss(pid):
-    """In bytes, of a process and its descendants."""
-    return sum(1024 * int(re.search(r"^Pss:\s+(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text(), re.M)[1])
+def pss(pid, part="Pss"):
+    """In bytes, of a process and its descendants. "Pss_Anon" leaves out libraries, whose share varies with others."""
+    return sum(1024 * int(re.search(rf"^{part}:\s+(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text(), re.M)[1])
                for member in family(pid))

@@ -138,11 +138,11 @@ def scale(bench):
         agent.wait_for(lambda: sum(target["ready"] for target in agent.targets().values()) == count, "see them all")
         time.sleep(2)
         before = agent.targets()
-        costs[count] = cpu_share(agent.pid, 20), pss(agent.pid)
+        costs[count] = cpu_share(agent.pid, 20), pss(agent.pid, "Pss_Anon")
         late = [name for name, target in agent.targets().items()
                 if target["checks"]["daemon"]["since"] != before[name]["checks"]["daemon"]["since"]]
         agent.stop()
-    for index, (what, unit) in enumerate((("CPU", "core"), ("PSS", "B"))):
+    for index, (what, unit) in enumerate((("CPU", "core"), ("Anonymous memory", "B"))):
         few, many = (costs[count][index] - costs[0][index] for count in (20, 200))
         yield Figure(f"{what} above idle, 200 replayed daemons against 20", many / few, "x", 11,
                      f"{show(many, unit)} and {show(few, unit)}")

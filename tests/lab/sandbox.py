@@ -2,6 +2,8 @@
 
 `Sandbox` is the outside. Run as a module, this file is the inside: it builds the file system and is process 1.
 """
+import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -11,10 +13,11 @@ import tempfile
 from pathlib import Path
 
 from . import cgroups, kits
-from .paths import BIN, SANITIZER_LOGS, SOURCE, build_dir
+from .paths import BIN, DISK, SANITIZER_LOGS, SOURCE, build_dir
 from .process import children, is_alive
 from .util import wait_until
 
+PREFIX = "storvigil-box-"
 ACCOUNTS = {"root": 0, "storvigil": 990, "etcd": 991, "user": 1000, "ceph": 64045, "nobody": 65534}
 KEPT_FROM_ETC = ("alternatives", "chromium*", "fonts", "groff", "ld.so.*", "localtime", "magic*", "manpath.config",
                  "mime.types", "mke2fs.conf", "os-release", "protocols", "python3*", "services", "ssl/openssl.cnf",
@@ -22,11 +25,39 @@ KEPT_FROM_ETC = ("alternatives", "chromium*", "fonts", "groff", "ld.so.*", "loca
 KEPT_VARIABLES = ("CI", "TERM", "PYTEST_ADDOPTS")
 
 
+def _remove(directory):
+    cgroups.remove_all(directory.name)
+    subprocess.run(["rm", "-rf", "--one-file-system", directory])
+
+
+def _lock(directory):
+    descriptor = os.open(directory, os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _sweep():
+    """Removes the files and cgroups of runs that were killed outright. A live one holds a lock on its directory."""
+    for directory in DISK.glob(f"{PREFIX}*"):
+        with contextlib.suppress(OSError):
+            # `disk` is made after the lock is taken.
+            if directory.lstat().st_uid == 0 and (directory / "disk").exists():
+                descriptor = _lock(directory)
+                _remove(directory)
+                os.close(descriptor)
+
+
 class Sandbox:
     """A context manager around one set of namespaces. `directory` is root's alone, and `disk` in it is /var/tmp."""
 
     def __enter__(self):
-        self.directory = Path(tempfile.mkdtemp(prefix="storvigil-lab-", dir="/var/tmp"))
+        _sweep()
+        self.directory = Path(tempfile.mkdtemp(prefix=PREFIX, dir=DISK))
+        self._held = _lock(self.directory)
         self.disk = self.directory / "disk"
         self.disk.mkdir()
         self.process = None
@@ -55,8 +86,8 @@ class Sandbox:
             self.process.wait()
             # Process 1 lasts until the kernel has ended all the others.
             wait_until(lambda: not any(map(is_alive, inside)), "the sandbox to empty")
-        cgroups.remove_all(self.directory.name)
-        subprocess.run(["rm", "-rf", "--one-file-system", self.directory])
+        _remove(self.directory)
+        os.close(self._held)
 
 
 def _run(*command, **options):
@@ -116,7 +147,7 @@ def _build_file_system(disk):
     _tmpfs("/tmp", "1777")
     for path in ("/var", "/srv", "/opt", "/usr/local"):
         _tmpfs(path)
-    for path in ("/var/lib", "/var/log", "/run/lock", BIN, SANITIZER_LOGS):
+    for path in ("/var/lib", "/var/log", "/run/lock", BIN, DISK, SANITIZER_LOGS):
         os.makedirs(path)
     os.symlink("/run", "/var/run")
     SANITIZER_LOGS.chmod(0o1777)
