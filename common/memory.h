@@ -11,6 +11,7 @@
 
 #define CLEANUP(function) __attribute__((cleanup(function)))
 /* Defines FUNCTIONp, for CLEANUP() on a pointer that FUNCTION frees. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
 #define DEFINE_CLEANUP(type, function)            \
     static inline void function##p(type *pointer) \
     {                                             \
@@ -52,3 +53,4 @@ void *list_grow(void *items, size_t count, size_t size) __attribute__((returns_n
      &(list)->items[(list)->count++])
 #define EACH(item, list) \
     for (__typeof__((list)->items[0]) *item = (list)->items; item && item < (list)->items + (list)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */

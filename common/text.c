@@ -112,8 +112,10 @@ const char *format_bytes(char *text, uint64_t bytes)
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     size_t unit = 0;
     double value = (double)bytes / 1024;
-    for (; value >= 1024; value /= 1024)
+    while (value >= 1024) {
+        value /= 1024;
         unit++;
+    }
     if (bytes < KIB)
         snprintf(text, FIGURE_SIZE, "%" PRIu64 " B", bytes);
     else

@@ -20,7 +20,7 @@ typedef struct Agent {
     sd_event_source *publish_timer;
     uint64_t published_generation;
     Usec publish_not_before;
-    char status[MESSAGE_SIZE];
+    char status[2 * MESSAGE_SIZE];
 
     Job *reload_job;
     bool reload_again;
@@ -33,8 +33,11 @@ static Agent *agent_of(Collector *collector)
 
 static void notify_status(Agent *agent)
 {
-    char status[sizeof(agent->status)];
-    snapshot_summary(&agent->collector.snapshot, status, sizeof(status));
+    char summary[MESSAGE_SIZE];
+    snapshot_summary(&agent->collector.snapshot, summary, sizeof(summary));
+    const Condition *available = condition_find(&agent->collector.snapshot.conditions, "Available");
+    bool explained = agent->collector.snapshot.first_pass_over && available && available->status != TRUTH_TRUE;
+    AUTO_FREE char *status = explained ? xasprintf("%s: %s", summary, available->message) : xstrdup(summary);
     if (text_equal(status, agent->status))
         return;
     TEXT_COPY(agent->status, status);

@@ -21,6 +21,8 @@ void binding_release(Watch *watch)
     Process process = watch->target.process;
     if (process.pid == 0)
         return;
+    if (watch->contacts.answered)
+        watch->proven_start_ticks = process.start_ticks;
     watch->target.process = (Process){0};
     watch->exit_source = sd_event_source_disable_unref(watch->exit_source);
     watch->contacts = (Contacts){0};

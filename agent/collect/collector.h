@@ -67,7 +67,8 @@ typedef struct Watch {
     sd_event_source *exit_source;
     Job *activity_job;
     pid_t last_pid;
-    Usec gone_at; /* only a later scan proves that there is no process */
+    uint64_t proven_start_ticks; /* of the last process that answered */
+    Usec gone_at;                /* only a later scan proves that there is no process */
     Usec judged_at;
 
     CheckRun runs[CHECK_COUNT];
@@ -201,8 +202,8 @@ void watch_locate(Watch *watch);
 /* discovery.c: running the sources. */
 void discovery_init(Collector *collector);
 void discovery_clear(Collector *collector);
-void discovery_request(Collector *collector, SourceId source);
-void discovery_request_unless_running(Collector *collector, SourceId source);
+void discovery_request(Collector *collector, SourceId id);
+void discovery_request_unless_running(Collector *collector, SourceId id);
 void discovery_request_all(Collector *collector);
 void discovery_tick(Collector *collector);
 

@@ -108,11 +108,19 @@ static void take_entries(Round *round)
         take_entry(round, entry);
 }
 
+/* A process that ran for the whole life of the last daemon here is some other one, unless more than a name says so. */
+static Affinity watch_affinity(const Watch *watch, const Sighting *sighting)
+{
+    Affinity found = affinity(&watch->target, sighting);
+    bool elder = sighting->process.pid != 0 && sighting->process.start_ticks < watch->proven_start_ticks;
+    return elder && found <= AFFINITY_PORT ? AFFINITY_NONE : found;
+}
+
 static Affinity fit(const Watch *watch, const Sighting *sighting)
 {
     if (watch->dropped || watch->sightings[sighting->origin])
         return AFFINITY_NONE;
-    Affinity found = affinity(&watch->target, sighting);
+    Affinity found = watch_affinity(watch, sighting);
     if (sighting->origin == ORIGIN_PROCESS && found != AFFINITY_PROCESS && watch->target.process.pid != 0 &&
         watch->contacts.answered)
         return AFFINITY_NONE;
@@ -149,7 +157,7 @@ static bool is_another_daemon(const Round *round, const Sighting *newcomer)
 {
     EACH (item, &round->collector->watches) {
         const Watch *watch = *item;
-        if (watch->dropped || affinity(&watch->target, newcomer) == AFFINITY_NONE)
+        if (watch->dropped || watch_affinity(watch, newcomer) == AFFINITY_NONE)
             continue;
         if (same_socket(watch->sightings[ORIGIN_SOCKET], newcomer) ||
             same_socket(watch->sightings[ORIGIN_PROCESS], newcomer))
@@ -271,7 +279,7 @@ static void learn_process(Round *round, Watch *watch)
 static const Sighting *first_match(const Pile *pile, const Watch *watch)
 {
     EACH (item, pile)
-        if (affinity(&watch->target, *item) != AFFINITY_NONE)
+        if (watch_affinity(watch, *item) != AFFINITY_NONE)
             return *item;
     return NULL;
 }

@@ -66,6 +66,16 @@ def test_a_successor_is_starting_before_it_has_a_socket(lab):
     agent.hook("live", "osd.0", code=0)
 
 
+def test_another_clusters_daemon_does_not_keep_ours_from_being_down(lab):
+    shutil.chown(home := lab.mkdir("foreign"), 1000)
+    lab.replay(home / "socket", {}, argv=["ceph-osd", "-i", "4"], uid=1000)
+    osd = lab.replay("ceph-osd.4.asok", osd_replies(4))
+    agent = lab.agent(osd)
+    agent.wait_reason("osd.4", "daemon", "Healthy")
+    osd.kill()
+    agent.wait_reason("osd.4", "daemon", "Down")
+
+
 def test_a_removed_socket_is_missing_and_stays_so_across_a_restart(lab):
     osd = lab.replay("ceph-osd.4.asok", osd_replies(4))
     agent = lab.agent(osd)
