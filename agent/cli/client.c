@@ -5,14 +5,14 @@
 #include <sys/un.h>
 
 #include "agent/cli/command.h"
+#include "agent/hook/socket_path.h"
 #include "common/file.h"
 
-#define DEFAULT_SOCKET "/run/storvigil/agent.sock"
 #define AWAIT_PERIOD (20 * MILLISECOND)
 
 static const char *socket_path(const Client *client)
 {
-    return client->config ? client->config->socket : DEFAULT_SOCKET;
+    return client->config ? client->config->socket : DEFAULT_SOCKET_PATH;
 }
 
 static int explain(const Client *client, int code, const char *cause, Error *error)
@@ -65,24 +65,31 @@ int client_probe(Client *client, Depth depth, const char *target, Error *error)
     return r;
 }
 
+static bool first_pass_is_over(const Snapshot *snapshot, UNUSED const void *data)
+{
+    return snapshot->first_pass_over;
+}
+
 int client_view(Client *client, Depth depth, Error *error)
 {
-    int r = client_ask(client, 0, AGENT_PATIENCE, error);
-    if ((r == 0 && client->snapshot->first_pass_over) || !client->config)
-        return r;
-    return client_probe(client, depth, NULL, error);
+    int r = client_await(client, first_pass_is_over, NULL, error);
+    if (client->snapshot)
+        return 0;
+    if (client->config)
+        return client_probe(client, depth, NULL, error);
+    return r;
 }
 
 int client_await(Client *client, bool (*shown)(const Snapshot *snapshot, const void *data), const void *data,
                  Error *error)
 {
     for (Usec deadline = clock_monotonic() + AGENT_PATIENCE; clock_monotonic() < deadline;) {
-        int r = client_ask(client, 0, elapsed(deadline, clock_monotonic()), error);
-        if (r == -ESRCH || (r == 0 && shown(client->snapshot, data)))
+        int r = client_ask(client, 0, elapsed(deadline, clock_monotonic()) + SECOND, error);
+        if (r == -ESRCH || r == -EACCES || (r == 0 && shown(client->snapshot, data)))
             return r;
         command_pause(AWAIT_PERIOD);
     }
-    return error_set(error, -ETIMEDOUT, "the agent has not shown it after %s: see `journalctl -u storvigil`",
+    return error_set(error, -ETIMEDOUT, "the agent has not responded after %s: see `journalctl -u storvigil`",
                      DURATION(AGENT_PATIENCE));
 }
 

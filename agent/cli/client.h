@@ -21,7 +21,7 @@ typedef struct Client {
 int client_ask(Client *client, Usec hold, Usec timeout, Error *error);
 /* Fills `snapshot` by a single pass instead. */
 int client_probe(Client *client, Depth depth, const char *target, Error *error);
-/* The agent's view if it has a whole one, else that of a single pass. */
+/* The agent's view, once its first pass is over; that of a single pass if no agent answers. */
 int client_view(Client *client, Depth depth, Error *error);
 /* Asks until `shown` is true of the status. -ESRCH if no agent runs, -ETIMEDOUT after AGENT_PATIENCE. */
 int client_await(Client *client, bool (*shown)(const Snapshot *snapshot, const void *data), const void *data,

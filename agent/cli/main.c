@@ -57,7 +57,7 @@ static void print_help(const Command *command)
 
 static const Command *find_command(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; name && i < COUNT_OF(commands); i++)
         if (text_equal(name, commands[i]->name))
             return commands[i];
     return NULL;
@@ -166,9 +166,9 @@ static int run(char **words)
     }
     Invocation invocation = {.command = find_command(name)};
     Error error = {0};
-    int r = name && !invocation.command ? error_set(&error, -EINVAL, "no command \"%.200s\"", name)
-                                        : parse_words(words, &invocation, common, &error);
-    if (r < 0)
+    if (name && !invocation.command)
+        error_set(&error, 0, "no command \"%.200s\"", name);
+    if (error.text[0] || parse_words(words, &invocation, common, &error) < 0)
         return usage_error(invocation.command, error.text);
     if (common[COMMON_VERSION]) {
         puts("storvigil " PACKAGE_VERSION);

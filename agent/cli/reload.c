@@ -15,7 +15,7 @@ static int reload(Client *client, Error *error)
     pid_t pid = 0;
     int r = client_ask(client, 0, AGENT_PATIENCE, error);
     if (r == -ESRCH)
-        return error_set(error, r, "%s: start it; or, if `socket` was changed, restart it", error->text);
+        return error_set(error, r, "%s: start it; or, if `socket` was changed, send it SIGHUP", error->text);
     if (r == 0)
         r = client_peer(client, &pid, error);
     if (r < 0)

@@ -90,6 +90,13 @@ static void judge_list(const Snapshot *snapshot, const Target *witness, Answers 
                                                            : "is down or out of quorum");
         }
     }
+    /* A mon that was skipped for its address still counts towards the quorum. */
+    if (!etcd)
+        EACH (problem, &witness->report.membership.problems) {
+            voters++;
+            untold++;
+            buffer_printf(&doubts, "; %s", *problem);
+        }
     size_t needed = voters / 2 + 1;
     Safety safety = healthy >= needed ? SAFETY_YES : healthy + untold >= needed ? SAFETY_UNKNOWN : SAFETY_NO;
     answer(answers, subject_of(witness), safety, "without %s, %zu of %zu %s would be left, and quorum needs %zu%s%s",
@@ -106,10 +113,12 @@ static void judge_alone(const Target *target, Answers *answers)
         answer(answers, subject, SAFETY_YES, "%s is down already, so no vote is lost", target->name);
     else if (found->reason == REASON_LEARNER)
         answer(answers, subject, SAFETY_YES, "%s is a learner, and has no vote", target->name);
+    else if (found->reason == REASON_NO_QUORUM || found->reason == REASON_STALLED || reason_is_progress(found->reason))
+        answer(answers, subject, SAFETY_NO, "%s is not in a working quorum; it is %s: %s", target->name,
+               reason_name(found->reason), found->message);
     else
-        answer(answers, subject, found->reason == REASON_NO_QUORUM ? SAFETY_NO : SAFETY_UNKNOWN,
-               "%s cannot tell how the other members are; it is %s: %s", target->name, reason_name(found->reason),
-               found->message);
+        answer(answers, subject, SAFETY_UNKNOWN, "%s has not listed the other members; it is %s: %s", target->name,
+               reason_name(found->reason), found->message);
 }
 
 /* The local member whose list speaks for the cluster of `target`. A list from outside the quorum may be old. */

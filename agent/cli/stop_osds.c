@@ -154,6 +154,8 @@ static void inquire(const Inquiry *inquiry, Answers *answers)
         answer(answers, SUBJECT, SAFETY_NO, "%.400s may not stop. %s", names, error.text);
     else if (r < 0)
         answer(answers, SUBJECT, SAFETY_UNKNOWN, "cannot tell whether %.400s may stop: %s", names, error.text);
+    else if (census.seen.count == 0)
+        answer(answers, SUBJECT, SAFETY_YES, "%.400s may stop: Ceph says so, and no PG is served from here", names);
     else
         answer(answers, SUBJECT, SAFETY_YES, "%.400s may stop: Ceph says so, and %zu of %zu PGs keep their min_size",
                names, census.seen.count, census.seen.count);

@@ -8,7 +8,10 @@
 #define DEFAULT_TIMEOUT (5 * MINUTE)
 #define LONGEST_HOLD (30 * SECOND)
 #define RETRY_PERIOD (250 * MILLISECOND)
+/* A pass makes a mon write to its logs, so after a while they slow down to the pace of Rook's probes. */
 #define PASS_PERIOD SECOND
+#define LATE_PASS_PERIOD (10 * SECOND)
+#define LATE MINUTE
 
 enum {
     OPTION_TIMEOUT
@@ -20,7 +23,8 @@ static const Option options[] = {
 
 typedef struct Waiter {
     Client client;
-    const char *name;    /* NULL for the node */
+    const char *name; /* NULL for the node */
+    Usec began;
     Usec doubting_since; /* 0 unless the agent says "ready" and that may be about an earlier process */
     Error why_not;
 } Waiter;
@@ -101,7 +105,7 @@ static int look(Waiter *waiter, Usec left, Usec *pause)
     *pause = RETRY_PERIOD;
     int r = client_ask(client, hold, patience, &waiter->why_not);
     if (r < 0 && client->config) {
-        *pause = PASS_PERIOD;
+        *pause = asked - waiter->began < LATE ? PASS_PERIOD : LATE_PASS_PERIOD;
         r = client_probe(client, DEPTH_DAEMON, waiter->name, &waiter->why_not);
     }
     if (r == 0)
@@ -145,7 +149,8 @@ static int run_wait(Invocation *invocation)
         return command_fail(EXIT_BAD, "no target will ever be called \"%s\": names are like osd.3, mon.a or etcd",
                             waiter.name);
 
-    Usec deadline = clock_monotonic() + timeout;
+    waiter.began = clock_monotonic();
+    Usec deadline = waiter.began + timeout;
     while (look(&waiter, elapsed(deadline, clock_monotonic()), &pause) < 0) {
         Usec left = elapsed(deadline, clock_monotonic());
         if (left < MILLISECOND) {
@@ -165,7 +170,7 @@ const Command wait_command = {
     .max_operands = 1,
     .summary = "return when a target, or every target, is ready",
     .description = "Returns when the target, or every target, is ready. The target need not exist yet. While no\n"
-                   "agent answers, it probes by itself once a second.\n\n"
+                   "agent answers, it probes by itself.\n\n"
                    "  systemctl restart ceph-osd@3 && storvigil wait osd.3 --timeout 10m",
     .prints = true,
     .needs_no_config = true,

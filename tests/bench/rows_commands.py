@@ -25,10 +25,16 @@ def node_list(lab, port):
     return path
 
 
+def settled_agent(bench):
+    agent = bench.agent()
+    agent.wait_for(lambda: agent.cli("status", code=0), "finish every check")
+    return agent
+
+
 @row
 def fleet(bench):
     directory, port = bench.lab.mkdir("nginx"), free_port()
-    (directory / "status.json").write_text(json.dumps(bench.agent().status()))
+    (directory / "status.json").write_text(json.dumps(settled_agent(bench).status()))
     (directory / "conf").write_text(NGINX_CONF.format(dir=directory, port=port))
     bench.lab.spawn("nginx", "-e", "stderr", "-c", directory / "conf").wait_for(lambda: listening(port), "listen")
     nodes = node_list(bench.lab, port)
@@ -45,7 +51,7 @@ def fleet(bench):
 
 @row
 def commands(bench):
-    agent = bench.agent()
+    agent = settled_agent(bench)
     floor = time_command(binary(), "--version").wall
     for command in (["status"], ["wait", "osd.0"], ["endpoints", "etcd"]):
         wall = time_command(binary(), *command, "--config", agent.config_file).wall

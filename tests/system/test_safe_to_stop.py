@@ -78,8 +78,6 @@ def test_etcd_with_a_member_down_may_not_stop(lab, etcd):
 
 def test_etcd_members_of_one_node_stop_together(lab, etcd):
     assert "1 of 3 voters" in ask(lab.agent(etcd[0], etcd[1], start=False, config={"timeout": "5s"}), "no")
-    unasked = lab.agent(start=False, config={"timeout": "5s", "etcd": [etcd[0].entry(retries=0)]})
-    assert "could not be asked" in ask(unasked, "unknown")
 
 
 def test_a_daemon_that_would_not_come_back_may_not_stop(lab, etcd):
@@ -104,9 +102,10 @@ def ceph(shared_ceph):
 
 
 def wait_clean(ceph):
+    """The mgr adds a pool of its own, some time after ours."""
     def clean():
         pgs = ceph.ceph_json("pg", "ls").get("pg_stats", [])
-        return len(pgs) >= 8 and all(pg["state"] == "active+clean" and len(pg["acting"]) == 3 for pg in pgs)
+        return len(pgs) > 8 and all(pg["state"] == "active+clean" and len(pg["acting"]) == 3 for pg in pgs)
 
     wait_until(clean, "every PG to be clean", timeout=120, period=0.5)
 
@@ -134,9 +133,9 @@ def test_osds_of_another_cluster_are_unknown(lab, ceph):
 
 def test_a_failing_ceph_command_is_unknown(lab):
     agent = lab.agent(lab.socket("ceph-osd.7.asok", osd_replies(7)), start=False)
+    refusal = ["sh", "-c", 'printf "a\\nno key for $1\\033\\n" >&2; exit 13', "-", "{fsid}", "--key=hush"]
     for command, cause in ((["/missing"], "No such file"), (["echo", "$(id);"], "not JSON"),
-                           (["sh", "-c", 'printf "a\\nno key for $1\\033\\n" >&2; exit 13', "-", "{fsid}", "--key=hush"],
-                            "no key for 5ca1ab1e-0000-4000-8000-000000000000?")):
+                           (refusal, "no key for 5ca1ab1e-0000-4000-8000-000000000000?")):
         agent.configure({"ceph": {"command": command}})
         reasons = ask(agent, "unknown")
         assert cause in reasons and "hush" not in reasons

@@ -177,6 +177,15 @@ static void test_every_local_member_stops(UNUSED void **state)
     assert_int_equal(judge_quorum(node, KIND_MON), SAFETY_NO);
 }
 
+static void test_a_skipped_mon_still_has_a_vote(UNUSED void **state)
+{
+    AUTO_SNAPSHOT Snapshot *node = new_node();
+    Target *mon = add_target(node, "mon.a", REASON_HEALTHY, "f1");
+    set_members(mon, "SHH");
+    strings_add(&mon->report.membership.problems, "mon d has no address");
+    assert_int_equal(judge_quorum(node, KIND_MON), SAFETY_UNKNOWN);
+}
+
 static void test_a_saved_list_is_never_counted(UNUSED void **state)
 {
     static const struct {
@@ -185,6 +194,8 @@ static void test_a_saved_list_is_never_counted(UNUSED void **state)
     } rows[] = {{REASON_DOWN, SAFETY_YES},
                 {REASON_LEARNER, SAFETY_YES},
                 {REASON_NO_QUORUM, SAFETY_NO},
+                {REASON_STALLED, SAFETY_NO},
+                {REASON_STARTING, SAFETY_NO},
                 {REASON_HEALTHY, SAFETY_UNKNOWN},
                 {REASON_PROBE_REJECTED, SAFETY_UNKNOWN}};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -378,6 +389,7 @@ int main(void)
         cmocka_unit_test(test_two_clusters_are_never_mixed),
         cmocka_unit_test(test_the_others_must_be_a_majority),
         cmocka_unit_test(test_every_local_member_stops),
+        cmocka_unit_test(test_a_skipped_mon_still_has_a_vote),
         cmocka_unit_test(test_a_saved_list_is_never_counted),
         cmocka_unit_test(test_a_node_that_was_not_searched_is_unknown),
         cmocka_unit_test(test_a_pg_needs_min_size_whole_copies),
