@@ -12,8 +12,9 @@
 
 #define UP_METRIC "ceph_daemon_socket_up"
 #define SYNC_GROUP "data-sync-from-"
-#define KEY_SIZE 512
-/* Every sample repeats its labels, so a reply within its own limit could still make a page without end. */
+/* Every sample repeats its name and labels, so a reply within its own limit could still make a page without end. */
+#define KEY_SIZE 256
+#define FAMILY_LIMIT 16384
 #define TEXT_LIMIT (16 * MIB)
 #define LABEL_LIMIT 32
 
@@ -72,10 +73,14 @@ static const cJSON *next_instance(const cJSON *group, const cJSON *instance)
     return cJSON_IsArray(group) ? instance->next : NULL;
 }
 
+static const cJSON *first_member(const cJSON *object)
+{
+    return object && cJSON_IsObject(object) ? object->child : NULL;
+}
+
 static const cJSON *first_counter(const cJSON *group, const cJSON *instance)
 {
-    const cJSON *counters = cJSON_IsArray(group) ? json_get(instance, "counters") : instance;
-    return cJSON_IsObject(counters) ? counters->child : NULL;
+    return first_member(cJSON_IsArray(group) ? json_get(instance, "counters") : instance);
 }
 
 static uint64_t shape_of(const cJSON *dump)
@@ -85,7 +90,7 @@ static uint64_t shape_of(const cJSON *dump)
     cJSON_ArrayForEach (group, dump) {
         const cJSON *instance = first_instance(group);
         Bytef width = 0;
-        for (const cJSON *counter = instance ? first_counter(group, instance) : NULL; counter; counter = counter->next)
+        for (const cJSON *counter = first_counter(group, instance); counter; counter = counter->next)
             width++;
         sum = crc32(crc32(sum, &width, 1), (const Bytef *)group->string, (uInt)strlen(group->string));
     }
@@ -104,7 +109,7 @@ static void add_family(Counters *counters, const char *key, const char *stem, co
     bool counter =
         count || (declared ? text_equal(declared, "counter") : json_get_u64(definition, "type") & TYPE_COUNTER);
     AUTO_FREE char *name = xasprintf("%s%s", stem, !part ? "" : count ? "_count" : "_sum");
-    if (text_equal(name, UP_METRIC))
+    if (text_equal(name, UP_METRIC) || counters->families.count >= FAMILY_LIMIT)
         return;
     Buffer heading = {0};
     buffer_printf(&heading, "# HELP %s ", name);
@@ -147,7 +152,7 @@ void counters_set_schema(Counters *counters, const cJSON *schema, const cJSON *d
     cJSON_ArrayForEach (group, schema) {
         /* The instances of a group differ in their labels alone. */
         const cJSON *instance = first_instance(group);
-        for (const cJSON *counter = instance ? first_counter(group, instance) : NULL; counter; counter = counter->next)
+        for (const cJSON *counter = first_counter(group, instance); counter; counter = counter->next)
             define(counters, group->string, counter);
     }
     if (counters->families.count > 0)
@@ -179,7 +184,7 @@ static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instanc
         put_label(out, ",source_zone", zone);
     }
     const cJSON *labels = cJSON_IsArray(group) ? json_get(instance, "labels") : NULL;
-    for (const cJSON *label = cJSON_IsObject(labels) ? labels->child : NULL; label; label = label->next) {
+    for (const cJSON *label = first_member(labels); label; label = label->next) {
         AUTO_BUFFER Buffer name = {0};
         put_name(&name, label->string);
         const char *text = buffer_text(&name);
@@ -208,7 +213,9 @@ static void add_samples(Counters *counters, const char *group, const cJSON *coun
     if (!make_key(key, group, counter->string))
         return;
     Buffer *text = &counters->text;
-    for (size_t i = find_family(counters, key); i < counters->families.count && text->length < TEXT_LIMIT; i++) {
+    size_t first = find_family(counters, key);
+    /* An average has two families; more are a schema that repeats itself. */
+    for (size_t i = first; i < first + 2 && i < counters->families.count && counters->page_size < TEXT_LIMIT; i++) {
         const CounterFamily *family = &counters->families.items[i];
         if (!text_equal(family->key, key))
             break;
@@ -220,6 +227,7 @@ static void add_samples(Counters *counters, const char *group, const cJSON *coun
         buffer_puts(text, "} ");
         buffer_puts(text, value);
         buffer_puts(text, "\n");
+        counters->page_size += strlen(family->name) + text->length - start;
         *LIST_ADD(&counters->samples) =
             (CounterSample){family, (uint32_t)start, (uint32_t)labels->length, (uint32_t)(text->length - start)};
     }
@@ -262,7 +270,7 @@ void counters_drop_values(Counters *counters)
 {
     free(counters->samples.items);
     counters->samples.items = NULL;
-    counters->samples.count = 0;
+    counters->samples.count = counters->page_size = 0;
     buffer_clear(&counters->text);
 }
 

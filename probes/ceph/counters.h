@@ -22,6 +22,7 @@ typedef struct Counters {
     uint64_t shape;               /* of the dump for which the schema was fetched; 0 before there is a schema */
     LIST(CounterSample) samples;  /* by name */
     Buffer text;
+    size_t page_size; /* of the samples with their names */
 } Counters;
 
 /* A dump or a schema is the reply to either the `perf` or the `counter` command, parsed with exact numbers. */

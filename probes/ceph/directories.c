@@ -150,10 +150,11 @@ static void scan_rook(Survey *survey, const Root *root, const Strings *entries)
     AUTO_STRINGS Strings namespaces = {0};
     EACH (entry, entries) {
         AUTO_FREE char *path = xasprintf("%s/%s", root->path, *entry), *log = xasprintf("%s/log", path);
-        if (!ceph_is_fsid(*entry) && ceph_is_directory(log)) {
+        bool has_logs = ceph_is_directory(log);
+        if (has_logs)
             strings_add(&namespaces, path);
+        if (has_logs || (text_equal(root->path, ROOK_ROOT) && !text_after(*entry, "mon-")))
             scan_rook_osds(survey, root, path);
-        }
     }
     EACH (entry, entries) {
         const char *id = text_after(*entry, "mon-");

@@ -121,9 +121,8 @@ static void on_reply(void *owner, const HttpReply *reply)
 {
     Gateway *gateway = owner;
     Transfer transfer = reply->transfer;
-    bool never_reached = gateway->route.apart && !gateway->facts->has_served &&
-                         !(transfer == TRANSFER_TIMED_OUT ? text_after(reply->error, "Operation") != NULL
-                                                          : transfer != TRANSFER_REFUSED);
+    /* Until it has served once, a failure to connect to a pod says more about the network than about the gateway. */
+    bool never_reached = gateway->route.apart && !gateway->facts->has_served && !reply->connected;
     if (transfer == TRANSFER_DONE || transfer == TRANSFER_TOO_LARGE) {
         finish(gateway, GATEWAY_ANSWERED, reply->status, NULL);
     } else if (never_reached && gateway->choice + 1 < gateway->route.hosts.count) {

@@ -100,7 +100,7 @@ static Verdict judge_gateway(const GatewayFacts *gateway, Usec age)
     bool starting = !gateway->has_served && age < GATEWAY_START_LIMIT;
     switch (gateway->state) {
     case GATEWAY_UNTRIED:
-        return verdict(starting ? REASON_STARTING : REASON_PENDING, "waiting for its first answer over HTTP");
+        return verdict(REASON_PENDING, "waiting for its first answer over HTTP");
     case GATEWAY_UNCHECKED:
         return verdict(REASON_HEALTHY, "judged by its admin socket alone, because %s", gateway->detail);
     case GATEWAY_CLOSED:
