@@ -15,7 +15,11 @@ TESTS = $(check_PROGRAMS)
 TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE README.md autogen.sh .ci debian
+
+# Targets for what automake's own rules cannot install.
+INSTALL_STEPS =
+UNINSTALL_STEPS =
 
 include common/local.am
 include probes/local.am
@@ -32,4 +36,8 @@ include agent/page/local.am
 include agent/cli/local.am
 include agent/hook/local.am
 include units/local.am
+include docs/local.am
 include tests/local.am
+
+install-data-local: $(INSTALL_STEPS)
+uninstall-local: $(UNINSTALL_STEPS)

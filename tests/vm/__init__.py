@@ -1,0 +1,1 @@
+"""The package under real systemd, in an emulated machine: see docs/testing.md."""
