@@ -26,7 +26,7 @@ function spans(text, mark,    at, out) {
 }
 
 function inline(text,    link, parts) {
-    while (match(text, /\[[^][]+\]\([^)]+\)/)) {
+    while (match(text, /\[([^][]|\[[^][]*\])+\]\([^)]+\)/)) {
         link = substr(text, RSTART + 1, RLENGTH - 2)
         split(link, parts, /\]\(/)
         sub(/#.*/, "", parts[2])
@@ -95,5 +95,5 @@ state == "code" { print "\\&" escape($0); next }
 
 END {
     print ".SH SEE ALSO\n\\fBstorvigil\\fR(1), \\fBstorvigil\\-probe\\fR(1), \\fBstorvigil.yaml\\fR(5), and the manual in"
-    print ".I " escape(docdir)
+    print ".I \\%" escape(docdir)
 }

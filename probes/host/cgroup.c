@@ -154,8 +154,6 @@ int cgroup_read_memory(const Cgroup *cgroup, CgroupMemory *ret)
         r = read_bound(cgroup, "memory.high", "high", ret->working_set, &ret->high);
     if (ret->limit.bytes > 0)
         ret->reservation = read_reservation(cgroup);
-    else if (!cgroup->directory[cgroup->top])
-        ret->working_set = 0; /* v1's root counts the whole node */
     return r;
 }
 

@@ -28,7 +28,7 @@ static Verdict judge_loop(const char *subject, const Loop *loop, bool forbidden)
                        subject, loop->name, loop->file, buffer_text(&holes));
     if (holes.length > 0)
         return verdict(REASON_BACKING_OVERCOMMITTED,
-                       "%s is on /dev/%s, backed by %s%s: free space there, then reserve it with fallocate", subject,
+                       "%s is on /dev/%s, backed by %s%s: free space there, then reserve it with `fallocate`", subject,
                        loop->name, loop->file, holes.data);
     if (loop->error < 0)
         return verdict_cannot(loop->error, "examine %s, the backing file of /dev/%s", loop->file, loop->name);
@@ -42,12 +42,13 @@ static Verdict judge_stack(const char *subject, const Volume *volume, bool loops
         verdict(REASON_PRESENT, "%s is %son %s", subject, volume->form == VOLUME_FILE ? "a plain file " : "",
                 stack->layers.length > 0 ? stack->layers.data : "a filesystem with no block device");
     if (*stack->missing)
-        return verdict(REASON_DEVICE_MISSING, "%s is unusable because %s: see journalctl -k, then attach or replace it",
-                       subject, stack->missing);
+        return verdict(REASON_DEVICE_MISSING,
+                       "%s is unusable because %s: see `journalctl -k`, then attach or replace it", subject,
+                       stack->missing);
     if (*stack->read_only)
         worst = verdict(REASON_DEVICE_READ_ONLY,
-                        "%s is on /dev/%s, which is read-only: see journalctl -k for why, then run blockdev --setrw "
-                        "/dev/%s or attach it again writable",
+                        "%s is on /dev/%s, which is read-only: see `journalctl -k` for why, then run `blockdev --setrw "
+                        "/dev/%s` or attach it again writable",
                         subject, stack->read_only, stack->read_only);
     EACH (loop, &stack->loops)
         worst = more_telling(worst, judge_loop(subject, loop, loops_forbidden));
@@ -62,9 +63,10 @@ static Verdict judge_volume(const Volume *volume, bool loops_forbidden)
         return verdict_cannot(volume->error, "examine %s", subject);
     switch (volume->form) {
     case VOLUME_NOTHING:
-        return verdict(REASON_DEVICE_MISSING,
-                       "%s does not exist, so the OSD cannot start: attach the device, or activate it with ceph-volume",
-                       subject);
+        return verdict(
+            REASON_DEVICE_MISSING,
+            "%s does not exist, so the OSD cannot start: attach the device, or activate it with `ceph-volume`",
+            subject);
     case VOLUME_OTHER:
         return verdict(REASON_DEVICE_MISSING,
                        "%s is neither a block device nor a file: point the link at the OSD's device", subject);

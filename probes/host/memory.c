@@ -19,8 +19,8 @@ enum {
 };
 
 static const Metric metrics[] = {
-    [WORKING_SET] = {"memory_working_set_bytes", "Memory in use in the daemon's cgroup, less inactive page cache.",
-                     NULL},
+    [WORKING_SET] = {"memory_working_set_bytes",
+                     "The daemon's cgroup's memory less inactive page cache; with no limit, its RSS.", NULL},
     [LIMIT] = {"memory_limit_bytes", "The tightest memory limit of the daemon's cgroup and its ancestors.", NULL},
     [LIMITED_WORKING_SET] = {"memory_limited_working_set_bytes", "Working set of the cgroup that sets the limit.",
                              NULL},
@@ -74,8 +74,9 @@ static void measure_size(Finding *finding, size_t metric, uint64_t bytes)
 static void measure_running(const MemoryFacts *memory, pid_t pid, Finding *finding)
 {
     const CgroupMemory *cgroup = &memory->cgroup;
-    measure_size(finding, WORKING_SET,
-                 cgroup->working_set ? cgroup->working_set : read_resident(pid, memory->page_size));
+    /* With nothing set, the cgroup may be a login session's or the root, and hold much more than the daemon. */
+    bool bounded = (cgroup->limit.bytes > 0 || cgroup->high.bytes > 0) && cgroup->working_set > 0;
+    measure_size(finding, WORKING_SET, bounded ? cgroup->working_set : read_resident(pid, memory->page_size));
     measure_size(finding, LIMIT, cgroup->limit.bytes);
     measure_size(finding, LIMITED_WORKING_SET, cgroup->limit.working_set);
     measure_size(finding, HIGH, cgroup->high.bytes);

@@ -40,7 +40,7 @@ static Advice to_raise(const Bound *bound, const char *property, uint64_t need)
     else if (pods)
         snprintf(advice.text, sizeof(advice.text), "give this node's pods more memory, or move some away");
     else if (is_unit(last))
-        snprintf(advice.text, sizeof(advice.text), "run systemctl set-property '%.200s' %s=%" PRIu64 "M", last,
+        snprintf(advice.text, sizeof(advice.text), "run `systemctl set-property '%.200s' %s=%" PRIu64 "M`", last,
                  property, mib);
     else
         snprintf(advice.text, sizeof(advice.text), "raise it to %s in cgroup %.200s", BYTES(mib * MIB), bound->cgroup);
@@ -55,7 +55,7 @@ static Advice to_lower_target(const MemoryFacts *memory, uint64_t room)
     if (target < GIB) /* Ceph refuses an OSD target much below this */
         snprintf(advice.text, sizeof(advice.text), "lower %s", memory->target_option);
     else
-        snprintf(advice.text, sizeof(advice.text), "run ceph config set %.*s %s %" PRIu64,
+        snprintf(advice.text, sizeof(advice.text), "run `ceph config set %.*s %s %" PRIu64 "`",
                  (int)strcspn(memory->name, "@"), memory->name, memory->target_option, target);
     return advice;
 }
@@ -173,7 +173,7 @@ static Verdict judge_kills(const MemoryFacts *memory, Verdict now)
         buffer_printf(&kills, " under a limit of %s", BYTES(oom->limit));
     if (memory->target > 0)
         buffer_printf(&kills, " with %s %s", memory->target_option, BYTES(memory->target));
-    return verdict(REASON_OOM_KILLED, "%s: %s%s; journalctl -k has the kernel's report", kills.data,
+    return verdict(REASON_OOM_KILLED, "%s: %s%s; `journalctl -k` has the kernel's report", kills.data,
                    oom->limit > 0 ? "raise the limit" : "free or add memory on the node",
                    memory->target > 0 ? ", or lower the target" : "");
 }

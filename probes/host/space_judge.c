@@ -22,7 +22,7 @@ static Verdict judge_room(const Room *room)
 {
     if (room->error == -EIO)
         return verdict(REASON_READ_ONLY,
-                       "the filesystem of %s directory %s gives I/O errors: see journalctl -k, then repair and mount "
+                       "the filesystem of %s directory %s gives I/O errors: see `journalctl -k`, then repair and mount "
                        "it again",
                        room->role, room->path);
     if (room->error < 0)
@@ -30,7 +30,7 @@ static Verdict judge_room(const Room *room)
     /* Its free space is of no use, and squashfs and the like have none. */
     if (room->read_only)
         return verdict(REASON_READ_ONLY,
-                       "%s directory %s is read-only: look for filesystem errors in journalctl -k, then mount it "
+                       "%s directory %s is read-only: look for filesystem errors in `journalctl -k`, then mount it "
                        "read-write",
                        room->role, room->path);
 
@@ -53,7 +53,7 @@ static Verdict judge_quota(const SpaceFacts *space)
     unsigned share = percent(left, space->db_quota);
     return verdict_at(level_for(share), level_for(share) == LEVEL_OK ? REASON_SUFFICIENT : REASON_NEAR_QUOTA,
                       "the database takes %s of its %s quota (%u%% left), and at the quota etcd refuses writes: run "
-                      "etcdctl compaction and etcdctl defrag, or raise --quota-backend-bytes",
+                      "`etcdctl compaction` and `etcdctl defrag`, or raise --quota-backend-bytes",
                       BYTES(space->db_size), BYTES(space->db_quota), share);
 }
 

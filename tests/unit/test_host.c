@@ -80,8 +80,8 @@ static Verdict judge_osd(uint64_t limit)
 static void test_limit_against_target(UNUSED void **state)
 {
     assert_verdict(judge_osd(3 * GIB), "BelowTarget", CRITICAL,
-                   "limit 3.0 GiB is below osd_memory_target 4.0 GiB: run systemctl set-property 'ceph-osd@3.service' "
-                   "MemoryMax=4916M, or run ceph config set osd.3 osd_memory_target 2576351232");
+                   "limit 3.0 GiB is below osd_memory_target 4.0 GiB: run `systemctl set-property 'ceph-osd@3.service' "
+                   "MemoryMax=4916M`, or run `ceph config set osd.3 osd_memory_target 2576351232`");
     assert_verdict(judge_osd(GIB), "BelowTarget", CRITICAL, "or lower osd_memory_target");
     assert_verdict(judge_osd(4 * GIB - 4096), "BelowTarget", CRITICAL, "");
     assert_verdict(judge_osd(4 * GIB), "TightForTarget", WARNING, "under 20%");
@@ -383,7 +383,7 @@ static void test_crypt_on_lvm_on_a_loop_partition(UNUSED void **state)
     put(".", "osd.img (deleted)", "its real name");
     assert_verdict(judge_block(makedev(253, 1), false), "LoopBacked", OK, "");
     set("loop0", "ro", "1");
-    assert_verdict(judge_block(makedev(253, 1), true), "DeviceReadOnly", CRITICAL, "blockdev --setrw /dev/loop0 ");
+    assert_verdict(judge_block(makedev(253, 1), true), "DeviceReadOnly", CRITICAL, "blockdev --setrw /dev/loop0`");
 }
 
 static void test_a_mirror_outlives_one_member(UNUSED void **state)
