@@ -7,11 +7,12 @@
 #include "common/file.h"
 #include "common/thread.h"
 
-/* This many threads start on demand and stay. More start only when the queue stops moving, and leave when idle. */
+/* This many threads start on demand and stay. More start only when the queue stops moving, and leave once it has not
+ * for a while. Their own idleness would not do: the workers take turns, so a trickle of jobs would keep them all. */
 #define STANDING_THREADS 2
 #define THREAD_LIMIT 2048
 #define STALL (10 * MILLISECOND)
-#define IDLE_LIFE (2 * SECOND)
+#define SPARE_LIFE (2 * SECOND)
 
 struct Job {
     const JobType *type;
@@ -33,6 +34,7 @@ struct Jobs {
     pthread_cond_t changed;
     JobQueue waiting, finished;
     size_t threads, busy, taken;
+    struct timespec spares_until;
     bool closing;
 };
 
@@ -56,7 +58,7 @@ static void *work(void *argument)
         } else if (jobs->threads <= STANDING_THREADS) {
             pthread_cond_wait(&jobs->changed, &jobs->lock);
         } else {
-            struct timespec deadline = thread_deadline(IDLE_LIFE);
+            struct timespec deadline = jobs->spares_until;
             if (pthread_cond_clockwait(&jobs->changed, &jobs->lock, CLOCK_MONOTONIC, &deadline) != 0 &&
                 STAILQ_EMPTY(&jobs->waiting) && jobs->threads > STANDING_THREADS)
                 break;
@@ -81,8 +83,10 @@ static int on_stall_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, v
     pthread_mutex_lock(&jobs->lock);
     if (!STAILQ_EMPTY(&jobs->waiting)) {
         /* Growing by half gets past many stuck jobs in a few steps. */
-        if (jobs->taken == jobs->taken_at_last_look && jobs->busy == jobs->threads)
+        if (jobs->taken == jobs->taken_at_last_look && jobs->busy == jobs->threads) {
+            jobs->spares_until = thread_deadline(SPARE_LIFE);
             add_threads(jobs, 1 + jobs->threads / 2);
+        }
         jobs->taken_at_last_look = jobs->taken;
         timer_arm(jobs->stall_timer, STALL);
     }
