@@ -163,4 +163,5 @@ void etcd_survey_installations(Survey *survey)
     survey_rancher(survey, "rke2", "rke2-server.service", host);
     survey_service(survey, host);
     survey_leftover(survey, USUAL_DATA_DIR, host);
+    survey_leftover(survey, USUAL_DATA_DIR "/default", host);
 }

@@ -58,6 +58,11 @@ bool peers_are_asked(const ProbeHost *host)
     return retries_of(host) > 0;
 }
 
+static bool can_ask(const Peers *peers, const Member *member)
+{
+    return member && !member->self && member->urls.count > 0 && peers_are_asked(peers->host);
+}
+
 static void finish(Peer *peer, Truth healthy, Usec pause)
 {
     Peers *peers = peer->peers;
@@ -159,6 +164,11 @@ static void judge(Peer *peer, const Status *status)
 static void on_reply(void *owner, const HttpReply *reply)
 {
     Peer *peer = owner;
+    /* The collector empties the list when it finds another cluster in this one's place. */
+    if (!can_ask(peer->peers, member_of(peer))) {
+        peer->asking = false;
+        return;
+    }
     Transfer transfer = reply->transfer;
     Status status;
     bool silent = transfer == TRANSFER_REFUSED || transfer == TRANSFER_TIMED_OUT;
@@ -185,7 +195,10 @@ static void on_reply(void *owner, const HttpReply *reply)
 
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *userdata)
 {
-    ask(userdata);
+    Peer *peer = userdata;
+    peer->asking = can_ask(peer->peers, member_of(peer));
+    if (peer->asking)
+        ask(peer);
     return 0;
 }
 
@@ -218,11 +231,6 @@ static Peer *peer_for(Peers *peers, const Member *member)
     peer->timer = timer_new(peers->host->loop, on_timer, peer);
     TEXT_COPY(peer->id, member->id);
     return *LIST_ADD(&peers->list) = peer;
-}
-
-static bool can_ask(const Peers *peers, const Member *member)
-{
-    return member && !member->self && member->urls.count > 0 && peers_are_asked(peers->host);
 }
 
 void peers_poll(Peers *peers, bool hurry)
@@ -269,9 +277,11 @@ bool peers_quorum_gone(const Peers *peers)
         voters += member->voter;
     EACH (peer, &peers->list) {
         const Member *member = member_of(*peer);
-        if ((*peer)->gone && member->leader)
+        if (!member || !(*peer)->gone)
+            continue;
+        if (member->leader)
             return true;
-        gone += (*peer)->gone && member->voter;
+        gone += member->voter;
     }
     return gone > 0 && voters - gone <= voters / 2;
 }

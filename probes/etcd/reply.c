@@ -45,6 +45,10 @@ Answer etcd_answer(const HttpReply *reply)
         if (strstr(reply->body, phrases[i].words))
             return phrases[i].answer;
     switch (reply->status) {
+    case 401:
+        return ANSWER_BAD_TOKEN;
+    case 403:
+        return ANSWER_DENIED;
     case 404:
         return ANSWER_NO_GATEWAY;
     case 503:

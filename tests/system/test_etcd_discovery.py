@@ -80,7 +80,7 @@ def test_a_leftover_is_dormant_beside_a_unit_that_moved_on(lab, debian):
           "[Service]\nExecStart=\nExecStart=/usr/bin/etcd \\\n"
           f"  --config-file {write(lab.dir / 'etcd.yaml', 'data-dir: /srv/moved')}\n")
     agent = discovering(lab, start=False)
-    assert {target["checks"]["daemon"]["reason"] for target in agent.cli_json("check", code=0)["targets"]} <= {"Dormant"}
+    assert only_target(agent, 0)["checks"]["daemon"]["reason"] == "Dormant"
     assert lab.agent(start=False).cli_json("check", code=0)["targets"] == []
 
 

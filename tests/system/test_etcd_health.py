@@ -111,6 +111,16 @@ def test_a_stalled_disk_is_seen_here_and_from_other_members(lab, cluster):
     wait_condition(neighbour, leader, "EtcdEndpointsAvailable", "True")
 
 
+def test_a_stalled_leader_is_stalled(lab, cluster):
+    leader = cluster.leader()
+    agent = watching(lab, leader)
+    with delayed(lab, leader, "fdatasync"):
+        background(lab, leader, "put", "key", "value")
+        agent.wait_reason(leader.target, "daemon", "Stalled")
+        agent.hook("live", leader.target, code=0)
+    agent.wait_reason(leader.target, "daemon", "Healthy")
+
+
 @pytest.mark.parametrize("metrics_port", [True, False])
 def test_a_slow_defragmentation_is_never_hung(lab, cluster, metrics_port):
     member = follower(cluster)

@@ -1,10 +1,10 @@
 """Endpoints and the etcdadm conditions as a cluster changes, and replies that no real etcd gives."""
 import pytest
-from etcd_tools import (HANG, HEADER, OWN_ID, ScriptedEtcd, endpoints, wait_condition, wait_endpoints)
+from etcd_tools import HANG, HEADER, OWN_ID, ScriptedEtcd, endpoints, wait_condition, wait_endpoints
 from lab import etcd_version, holds, kube
 
 RESIZED, AVAILABLE = "EtcdClusterResizeCompleted", "EtcdEndpointsAvailable"
-STATUS = "/v3/maintenance/status"
+STATUS, RANGE = "/v3/maintenance/status", "/v3/kv/range"
 
 
 def test_growing_through_learners_and_shrinking(lab):
@@ -98,7 +98,7 @@ def test_large_ids_stay_exact_and_bad_urls_are_reported(lab, scripted):
     assert (listed["clusterId"], listed["members"][0]["id"]) == ("fffffffffffffffe", "ffffffffffffffff")
     assert len(listed["problems"]) == 4 and "secret" not in str(listed)
     assert agent.metrics().value("storvigil_etcd_db_quota_bytes") == 8 << 30
-    assert set(scripted.requests) == {STATUS, "/v3/cluster/member/list", "/v3/kv/range"}
+    assert set(scripted.requests) == {STATUS, "/v3/cluster/member/list", RANGE}
 
     scripted.advertise("http://[::]:2379")
     assert "wildcard" in wait_endpoints(agent, [scripted], stale=True)["problems"][0]
@@ -126,6 +126,17 @@ def test_a_bad_reply_is_unknown_and_passes(lab, scripted):
         agent.wait_reason(scripted.target, "daemon", "BadReply")
         agent.hook("live", scripted.target, code=0)
         scripted.replies[STATUS] = good
+
+
+def test_a_read_that_waited_for_a_defragmentation_is_no_stall(lab, scripted):
+    scripted.replies["/metrics"] = b"etcd_server_has_leader 1\netcd_disk_defrag_inflight 1\n"
+    agent = lab.agent(scripted, config={"timeout": "3s"})
+    agent.wait_reason(scripted.target, "daemon", "Healthy")
+    good, scripted.replies[RANGE] = scripted.replies[RANGE], HANG
+    agent.wait_reason(scripted.target, "daemon", "Defragmenting")
+    scripted.replies[RANGE] = good
+    agent.wait_reason(scripted.target, "daemon", "Healthy")
+    assert "Stalled" not in agent.log()
 
 
 def test_a_deadlock_is_not_explained_away(lab, scripted):
