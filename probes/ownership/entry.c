@@ -42,8 +42,9 @@ int directory_open(int parent, const char *name)
 
 static char *prepend(char *start, const char *text)
 {
-    size_t length = strlen(text);
-    return memmove(start - length, text, length);
+    for (size_t length = strlen(text); length > 0;)
+        *--start = text[--length];
+    return start;
 }
 
 const char *walker_path(Walker *walker, const Directory *directory, const char *name)

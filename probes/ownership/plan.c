@@ -203,7 +203,7 @@ static int refuse_route(const Route *route, Error *error)
 static void open_on_host(Tree *tree, const Plan *plan, const Target *target, const Settings *settings)
 {
     CLEANUP(route_clear) Route route;
-    struct stat top;
+    struct stat top = {0};
     tree->fd = route_open(tree->path, &route);
     if (tree->fd == 0 && (route.file || fstat(route.fd, &top) < 0))
         tree->fd = -ENOTDIR;

@@ -51,8 +51,10 @@ static bool is_unchangeable(const Incident *incident)
 
 bool tally_wants_path(Tally *tally, const Incident *incident)
 {
+    if (is_unchangeable(incident) && tally->unchangeable.count == 0)
+        return true;
     const Sample *sample = sample_for(tally, incident);
-    return (sample && sample->count == 0) || (is_unchangeable(incident) && tally->unchangeable.count == 0);
+    return sample && sample->count == 0;
 }
 
 /* Of a long path, the start names the tree and the end the file. */

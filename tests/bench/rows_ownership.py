@@ -36,7 +36,8 @@ def _race(tree, wrong, runs):
 def _compare(what, tree, runs=5, targets=(None, None)):
     for wrong, target in enumerate(targets):
         ours, theirs = _race(tree, wrong, runs)
-        yield Comparison(f"chown {what}, all {'wrong' if wrong else 'right'}", ours, "s", "GNU `chown -R`", theirs, target)
+        job = f"chown {what}, all {'wrong' if wrong else 'right'}"
+        yield Comparison(job, ours, "s", "GNU `chown -R`", theirs, target)
 
 
 def _large(bench, files, runs):

@@ -48,7 +48,8 @@ def outside(lab):
 def test_only_what_is_wrong_is_written(tree):
     give(fill(tree, 3000), USER)
     program = make(tree / "program", USER, mode=0o4755)
-    wrong = [make(tree / "d0/d3/user", 0, USER), make(tree / "d0/d9/group", USER, 0), make(tree / "d0/sub", directory=True)]
+    wrong = [make(tree / "d0/d3/user", 0, USER), make(tree / "d0/d9/group", USER, 0),
+             make(tree / "d0/sub", directory=True)]
     before = stamps(tree)
     assert counts(chown(tree)) == (3036, 3, 0, 0)
     assert [owner(path) for path in wrong] == [THEIRS] * 3
@@ -77,7 +78,8 @@ def test_a_dry_run_lists_what_a_repair_then_does(tree, outside):
 
 
 def test_links_change_but_not_what_they_point_at(tree, outside):
-    for name, target in {"file": outside / "secret", "directory": outside, "dangling": "/dev/none", "loop": "loop"}.items():
+    links = {"file": outside / "secret", "directory": outside, "dangling": "none", "loop": "loop"}
+    for name, target in links.items():
         (tree / name).symlink_to(target)
     os.mkfifo(tree / "fifo")
     with socket.socket(socket.AF_UNIX) as listener:
@@ -282,8 +284,8 @@ def test_system_directories_are_refused(lab):
 def test_commands_on_one_tree_take_turns_that_no_user_can_hold_up(lab):
     tree = filesystem(lab)
     with frozen(tree):
-        first, second = (subprocess.Popen([binary(), "chown", "--json", "--owner", "user", tree], stdout=subprocess.PIPE)
-                         for _ in range(2))
+        command = [binary(), "chown", "--json", "--owner", "user", tree]
+        first, second = (subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2))
         wait_until(lambda: "-> OFDLCK" in Path("/proc/locks").read_text(), "one command to wait for the other")
     assert sorted(json.loads(process.communicate()[0])["changed"] for process in (first, second)) == [0, 1]
     assert run(*as_user(USER), "cat", "/run/storvigil/trees.lock", check=False).returncode != 0

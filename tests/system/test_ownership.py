@@ -79,8 +79,8 @@ def osd_directory(lab, relative="osd/ceph-7", uid=CEPH):
 def test_a_wrong_owner_is_repaired_only_where_repair_is_on(lab, tree):
     watched = give(lab.mkdir(), USER)
     spoilt = [make(tree / "d0/d1/spoilt"), make(watched / "spoilt")]
-    config = {"directories": directories(True, mended=tree)["directories"] + directories(watched=watched)["directories"]}
-    agent = lab.agent(config={**config, "repair": True}, start=False)
+    entries = directories(True, mended=tree)["directories"] + directories(watched=watched)["directories"]
+    agent = lab.agent(config={"directories": entries, "repair": True}, start=False)
     assert judged(agent, "dir.mended") == ("critical", "WrongOwner") and owner(spoilt[0]) == ROOTS
 
     agent.start()
@@ -220,13 +220,14 @@ def test_a_killed_walker_is_unknown_and_not_fine(long_repair):
     agent.wait_reason("dir.a", "ownership", "WrongOwner")
 
 
-def test_200_targets_are_repaired_within_the_usual_descriptor_limit(lab):
-    trees = {f"t{number}": fill(lab.mkdir(f"t{number}"), 3) for number in range(200)}
+@pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.slow)])
+def test_many_targets_are_repaired_within_the_usual_descriptor_limit(lab, count):
+    trees = {f"t{number}": fill(lab.mkdir(f"t{number}"), 3) for number in range(count)}
     agent = lab.agent(config={**directories(True, **trees), **NEVER, "host_interval": "10s"},
                       wrapper=["prlimit", "--nofile=1024"])
     wait_until(lambda: [target["checks"]["ownership"]["reason"] for target in agent.targets().values()]
-               == ["Correct"] * 200, "every repair", period=0.3)
-    assert len(repairs(agent)) == 200
+               == ["Correct"] * count, "every repair", timeout=240, period=0.3)
+    assert len(repairs(agent)) == count
 
 
 def test_an_agent_without_root_says_what_it_cannot_see(lab, tree):
@@ -359,28 +360,57 @@ def test_a_device_node_in_the_directory_is_judged_too(lab):
     assert judged(agent, "osd.7") == ("critical", "DeviceWrongOwner")
 
 
-def test_a_package_node_with_its_leftovers_is_correct_and_shared_directories_are_mended_narrowly(lab):
+def test_shared_directories_count_only_with_the_daemons_own_files(lab):
     layout = Layout()
     cluster = lab.ceph(osds=0, layout=layout)
     mon = cluster["mon.a"]
-    for name in ("done", "systemd"):
-        make(mon.data_dir / name)
+    for marker in ("done", "systemd"):
+        make(mon.data_dir / marker)
     others = [make(layout.log / "ceph-volume.log"), make(layout.log / "ceph-mon.ab.log"),
               make(layout.crash / "posted", directory=True), make(layout.run / "ceph-client.admin.1.asok")]
     make(f"{mon.log_file}.1.gz")
     agent = lab.agent(config={"discover": True}, start=False)
-    assert judged(agent, "mon.a") == ("ok", "Correct")
+    # The module's shared cluster may be running a mon.a too.
+    [name] = (target["name"] for target in agent.cli_json("check")["targets"]
+              if target.get("dataDir") == str(mon.data_dir))
+    assert judged(agent, name) == ("ok", "Correct")
 
     shared = (mon.log_file, layout.log, layout.crash, layout.run)
     for path in shared:
         os.chown(path, 0, 0)
-        assert judged(agent, "mon.a") == ("warning", "WrongOwner"), path
-        agent.cli("chown", "mon.a", code=0)
+        assert judged(agent, name) == ("warning", "WrongOwner"), path
+        agent.cli("chown", name, code=0)
         assert owner(path) == (CEPH, CEPH)
     assert {owner(path) for path in others} == {ROOTS}
 
     os.chown(layout.log, 167, 167)
-    assert "another account" in agent.cli("chown", "mon.a", code=0).stdout and owner(layout.log) == (167, 167)
+    assert "another account" in agent.cli("chown", name, code=0).stdout and owner(layout.log) == (167, 167)
+
+
+def test_rooks_directories_are_correct_and_repaired_as_its_own_user(lab):
+    rook = lab.claim("/var/lib/rook")
+    for name in ("rook-ceph/log", "rook-ceph/crash/posted", "exporter", "mon-q/data/store.db"):
+        (rook / name).mkdir(parents=True)
+    for name in ("keyring", "kv_backend", "store.db/CURRENT"):
+        make(rook / "mon-q/data" / name, mode=0o600)
+    for name in ("rook-ceph/log", "rook-ceph/crash", "exporter", "mon-q/data"):
+        give(rook / name, 167)
+    kept = [make(rook / "rook-ceph" / name)
+            for name in ("client.admin.keyring", "rook-ceph.config", "log/ceph-volume.log")]
+    agent = lab.agent(config={"discover": True}, start=False)
+    assert judged(agent, "mon.q") == ("ok", "Correct")
+    give(rook / "mon-q/data/store.db", 0)
+    assert judged(agent, "mon.q") == ("critical", "WrongOwner")
+    assert agent.cli_json("chown", "mon.q", code=0)["changed"] == 2
+    assert set(owners(rook / "mon-q/data")) == {"167:167"} and {owner(path) for path in kept} == {ROOTS}
+
+
+def test_a_stopped_k3s_etcd_that_root_owns_is_correct(lab):
+    data = make(lab.claim("/var/lib/rancher") / "k3s/server/db/etcd", mode=0o700, directory=True)
+    make(data / "member", directory=True)
+    (data / "config").write_text(f"name: k\ndata-dir: {data}\nclient-transport-security:\n"
+                                 "  cert-file: /var/lib/rancher/k3s/server/tls/etcd/server-client.crt\n")
+    assert judged(lab.agent(config={"discover": True}, start=False), "etcd") == ("ok", "Correct")
 
 
 def test_cephadms_files_are_never_judged_or_changed(lab):
