@@ -35,9 +35,10 @@ static const struct Program *find_program(const char *comm)
     return NULL;
 }
 
+/* Some releases give the main thread a name that was meant for another: 18.2.7's gateway is "notif-worker0". */
 static bool wants(const char *comm)
 {
-    return find_program(comm) != NULL;
+    return find_program(comm) || text_after(comm, "notif-worker") || text_equal(comm, "ms_dispatch");
 }
 
 /* `view` is the process in whose root the paths lie; 0 is the agent. */
@@ -222,14 +223,21 @@ static void read_options(CephOptions *options, const struct Program *program, co
         ceph_options_set_default(options, "admin_socket", "$run_dir/$cluster-$name.$pid.$cctid.asok");
 }
 
-static Sighting *examine(Survey *survey, const struct Program *program, pid_t pid, bool trusted)
+static Sighting *examine(Survey *survey, const char *comm, pid_t pid, bool trusted)
 {
     AUTO_STRINGS Strings arguments = {0};
     survey_failed(survey, process_arguments(pid, &arguments), PROC_PATH(pid, "cmdline"));
+    if (arguments.count == 0)
+        return NULL;
+    const char *slash = strrchr(arguments.items[0], '/');
+    const struct Program *program = find_program(find_program(comm) ? comm : slash ? slash + 1 : arguments.items[0]);
+    if (!program)
+        return NULL;
+
     CLEANUP(ceph_options_clear) CephOptions options = {0};
     read_options(&options, program, &arguments, pid);
     AUTO_FREE char *entity = ceph_option(&options, "name"), *cluster = ceph_option(&options, "cluster");
-    if (arguments.count == 0 || !entity || !*options.id)
+    if (!entity || !options.id || !*options.id)
         return NULL;
 
     /* A gateway or mirror daemon can run under any client's name. */
@@ -310,7 +318,7 @@ static void recognize(Survey *survey, const Process *process, const char *comm, 
 {
     Sighting *sighting = trusted ? recall(survey, process) : NULL;
     if (!sighting)
-        sighting = examine(survey, find_program(comm), process->pid, trusted);
+        sighting = examine(survey, comm, process->pid, trusted);
     if (!sighting)
         return;
     sighting->process = *process;
