@@ -36,6 +36,8 @@ include agent/page/local.am
 include agent/cli/local.am
 include agent/hook/local.am
 include units/local.am
+include monitoring/local.am
+include examples/local.am
 include docs/local.am
 include tests/local.am
 

@@ -26,7 +26,7 @@ groups:
             {{ range printf "storvigil_check_info{job=%q,instance=%q,target=%q,check=%q}"
             $labels.job $labels.instance $labels.target $labels.check | query }}{{ .Labels.reason }}{{ end }}.
             Run `storvigil status {{ $labels.target }}` there.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigildaemonnotlive
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigildaemonnotlive
 
       # A member without quorum is the mixins' alert. A daemon that is not live only now and then stays in this one.
       - alert: StorvigilDaemonNotServing
@@ -39,7 +39,7 @@ groups:
         annotations:
           summary: A daemon runs but does not do its job.
           description: *verdict
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigildaemonnotserving
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigildaemonnotserving
 
       # Ceph's rules read the mgr, which learns nothing once the mons have no quorum.
       - alert: StorvigilMonQuorumLost
@@ -57,7 +57,7 @@ groups:
         annotations:
           summary: No watched mon of a Ceph cluster is in quorum.
           description: "Mons of {{ $labels.cluster_id }} that run without a quorum: {{ $value }}."
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilmonquorumlost
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilmonquorumlost
 
       # NearQuota is etcdDatabaseQuotaLowSpace.
       - alert: StorvigilCheckCritical
@@ -69,7 +69,7 @@ groups:
         annotations:
           summary: What a daemon depends on is broken, or would break its next start.
           description: *verdict
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilcheckcritical
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilcheckcritical
 
       # The daemon check's warnings are slow ops, which Ceph's rules cover, and states that turn critical if they last.
       - alert: StorvigilCheckWarning
@@ -81,7 +81,7 @@ groups:
         annotations:
           summary: What a daemon depends on needs attention soon.
           description: *verdict
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilcheckwarning
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilcheckwarning
 
       - alert: StorvigilCheckUnknown
         expr: check:storvigil_check_level:alertable == 3
@@ -90,7 +90,7 @@ groups:
         annotations:
           summary: storvigil cannot run a check, so a fault there would go unseen.
           description: *verdict
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilcheckunknown
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilcheckunknown
 
       # A crash loop never stays in one state for another alert's `for`. One restart makes up to four changes.
       - alert: StorvigilCheckFlapping
@@ -104,7 +104,7 @@ groups:
           description: >-
             {{ $labels.target }} on {{ $labels.instance }}: {{ $labels.check }} changed level {{ $value }} times
             in 30 minutes.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilcheckflapping
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilcheckflapping
 
       - alert: StorvigilUpgradeUnfinished
         expr: check:storvigil_check_level:alertable{check="drift"} == 1
@@ -113,7 +113,7 @@ groups:
         annotations:
           summary: A daemon has awaited a restart, or differed from its peers' version, for a day.
           description: *verdict
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilupgradeunfinished
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilupgradeunfinished
 
   - name: storvigil-agents
     rules:
@@ -125,7 +125,7 @@ groups:
         annotations:
           summary: An agent cannot be scraped, so its node's daemons are not watched.
           description: Prometheus cannot scrape {{ $labels.instance }}.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilagentdown
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilagentdown
 
       - alert: StorvigilAgentsAbsent
         expr: absent(up{job="storvigil"})
@@ -134,7 +134,7 @@ groups:
         annotations:
           summary: Prometheus knows of no agent.
           description: No scrape target has the job name storvigil.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilagentsabsent
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilagentsabsent
 
       # The share of time, because an agent that its watchdog keeps replacing is fresh for a moment after each start.
       - alert: StorvigilAgentStuck
@@ -144,7 +144,7 @@ groups:
         annotations:
           summary: An agent answers, but its results are stale.
           description: The collector on {{ $labels.instance }} has stopped reporting, or keeps stopping.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilagentstuck
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilagentstuck
 
       - alert: StorvigilDiscoveryFailing
         expr: |
@@ -156,7 +156,7 @@ groups:
         annotations:
           summary: An agent cannot look everywhere, and may have missed a daemon.
           description: Run `storvigil status` on {{ $labels.instance }} to see what it cannot read.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigildiscoveryfailing
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigildiscoveryfailing
 
       - alert: StorvigilStateNotSaved
         expr: storvigil_state_save_successful == 0 unless storvigil_node_maintenance == 1
@@ -165,7 +165,7 @@ groups:
         annotations:
           summary: An agent cannot save its state.
           description: After a reboot, {{ $labels.instance }} may not notice a daemon that fails to come back.
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilstatenotsaved
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilstatenotsaved
 
       - alert: StorvigilReloadFailed
         expr: storvigil_config_last_reload_successful == 0 unless storvigil_node_maintenance == 1
@@ -174,4 +174,4 @@ groups:
         annotations:
           summary: An agent refused its new configuration.
           description: "{{ $labels.instance }} runs on its old configuration, and may not start again on the new one."
-          runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigilreloadfailed
+          runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigilreloadfailed

@@ -22,7 +22,7 @@ tests:
             exp_annotations:
               summary: A daemon is down or hung, and a restart would help.
               description: "osd.3 on n1: daemon is Down. Run `storvigil status osd.3` there."
-              runbook_url: file:///usr/share/doc/storvigil/runbooks.md#storvigildaemonnotlive
+              runbook_url: file:///usr/share/doc/storvigil/docs/runbooks.md#storvigildaemonnotlive
     promql_expr_test:
       - expr: &firing count by (alertname, instance, target) (ALERTS{alertstate="firing"})
         eval_time: 20m
