@@ -160,6 +160,7 @@ def test_rancher(lab, product):
     if product == "k3s":
         program = shutil.copy(f"/proc/{etcd.pid}/exe", lab.dir / "k3s-server")
         etcd.kill()
+        shutil.rmtree(data / "member", ignore_errors=True)  # killed so early, it may have no members in its log
         etcd = start_etcd(lab, f"--config-file={config}", program=program)
     assert_found(lab, etcd, "etcd.n1-0a1b2c3d", product, data, "https://127.0.0.1:2379")
 
