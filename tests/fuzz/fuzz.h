@@ -1,0 +1,58 @@
+/* What the fuzz targets share. An input is the name of a parser on one line, then parts with a "%%" line between. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/json.h"
+#include "probes/target.h"
+
+#define PART_SEPARATOR "\n%%\n"
+#define PART_LIMIT 10
+/* For whatever takes the wall clock. */
+#define SOME_TIME (20000 * DAY)
+
+/* It ends in a NUL that `length` leaves out, with no room after that, so that ASan sees a read past it. */
+typedef struct Part {
+    char *text;
+    size_t length;
+} Part;
+
+typedef struct Parser {
+    const char *target, *name;
+    /* Always given PART_LIMIT parts, which it may cut up. False if the product refused them. */
+    bool (*run)(Part *parts);
+} Parser;
+
+/* Each ends with all zeroes. */
+extern const Parser ceph_parsers[], etcd_parsers[], config_parsers[], host_parsers[], state_parsers[],
+    snapshot_parsers[], hook_parsers[];
+
+/* Every parser of every target, then NULL. */
+const Parser *parser_at(size_t index);
+/* The one that the input's first line names, or NULL. */
+const Parser *parser_for(const char *input, size_t size);
+bool parser_run(const Parser *parser, const char *input, size_t size);
+/* The caller clears them. */
+Strings part_lines(const Part *part);
+
+/* Until this is called with NULL, the product's file_read(), directory_list() and access() see only these files.
+ * A part is a path on one line, then the content; /proc/PID stands for every process. */
+void pretend_files(const Part *parts);
+
+/* The properties. Each aborts where it does not hold. */
+#define REQUIRE(condition, shown) ((condition) ? (void)0 : violated(__FILE__, __LINE__, #condition, shown))
+_Noreturn void violated(const char *file, int line, const char *condition, const char *shown);
+
+/* UTF-8 with no control character. Takes NULL. */
+void require_clean(const char *text);
+void require_clean_lines(const char *text);
+void require_same(const char *first, const char *second);
+void require_verdict(Verdict verdict);
+void require_membership(const Membership *membership);
+/* Prints a document, frees it and requires that it parses. The caller frees the text. */
+char *require_printable(cJSON *document);
+/* The caller frees the document. */
+cJSON *require_json(const char *text);
+/* Prometheus's text format, with each family in one piece and no series twice. */
+void require_metrics(const char *page);
+/* Tags that are well formed and balanced, and no stray bracket or quote. */
+void require_html(const char *page);
