@@ -37,8 +37,8 @@ include agent/cli/local.am
 include agent/hook/local.am
 include units/local.am
 include monitoring/local.am
-include examples/local.am
 include docs/local.am
+include examples/local.am
 include tests/local.am
 
 install-data-local: $(INSTALL_STEPS)

@@ -111,8 +111,10 @@ def test_a_member_without_quorum_passes_the_probes(lab, package):
 def test_kubeadm_applies_the_patch_and_the_apiserver_accepts_both_pods(lab, package):
     etcd = kube.kubeadm_etcd(lab)
     before = yaml.safe_load(etcd.manifest.read_text())["spec"]["containers"][0]
-    run(kube.BIN / "kubeadm", "init", "phase", "etcd", "local", "--config", etcd.output.parent / "config.yaml",
-        "--patches", PATCHES)
+    config = etcd.output.parent / "config.yaml"
+    node, cluster = yaml.safe_load_all(config.read_text())
+    config.write_text(yaml.safe_dump_all([node | {"patches": {"directory": str(PATCHES)}}, cluster]))
+    run(kube.BIN / "kubeadm", "init", "phase", "etcd", "local", "--config", config)
     pod = yaml.safe_load(etcd.manifest.read_text())
     container = Container(lab, pod)
     for name in ("startupProbe", "livenessProbe"):
