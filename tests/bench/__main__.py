@@ -1,30 +1,27 @@
 """Runs the rows and prints one Markdown table."""
 import argparse
 import importlib
-import os
 import re
 import sys
 import traceback
 from pathlib import Path
 
-from lab import GIB, Lab, etcd_version, run, storvigil
+from lab import Lab, etcd_version, run, storvigil
 
 from .frame import ROWS, Bench
+from .measure import hardware
 
 HEADINGS = ["Job", "storvigil", "Beside", "Times better", "Target", ""]
 
 
 def _setting():
-    cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / GIB
     versions = [storvigil("--version", code=0).stdout.strip(), f"etcd {'.'.join(map(str, etcd_version()))}"]
     for name, *command in (("Ceph", "ceph-osd", "--version"), ("nginx", "nginx", "-v"),
                            ("blackbox_exporter", "prometheus-blackbox-exporter", "--version"),
                            ("node_exporter", "prometheus-node-exporter", "--version")):
         result = run(*command)
         versions.append(name + " " + re.search(r"\d+\.\d+\.\d+", result.stdout + result.stderr)[0])
-    return (f"{', '.join(versions)}; Linux {os.uname().release} on {len(os.sched_getaffinity(0))} cores of "
-            f"{cpu[1] if cpu else os.uname().machine} with {memory:.0f} GiB.")
+    return f"{', '.join(versions)}; {hardware()}."
 
 
 def main():

@@ -1,6 +1,7 @@
 """Instruments."""
 import dataclasses
 import json
+import os
 import re
 import shlex
 import shutil
@@ -8,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from lab import family, run
+from lab import GIB, family, run
 
 
 @dataclasses.dataclass
@@ -59,3 +60,10 @@ def pss(pid, part="Pss"):
     """In bytes, of a process and its descendants. "Pss_Anon" leaves out libraries, whose share varies with others."""
     return sum(1024 * int(re.search(rf"^{part}:\s+(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text(), re.M)[1])
                for member in family(pid))
+
+
+def hardware():
+    cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / GIB
+    return (f"Linux {os.uname().release} on {len(os.sched_getaffinity(0))} cores of "
+            f"{cpu[1] if cpu else os.uname().machine} with {memory:.0f} GiB")
