@@ -59,10 +59,8 @@ static void read_conf(CephOptions *options, pid_t view)
 
 static char *host_path(pid_t view, const char *inner)
 {
-    char *path = NULL;
-    if (inner && !strchr(inner, '$'))
-        process_host_path(view, inner, &path);
-    return path;
+    AUTO_FREE char *path = NULL;
+    return inner && !strchr(inner, '$') && process_host_path(view, inner, &path) == 0 ? xstrdup(path) : NULL;
 }
 
 /* A daemon can be told to log in /var/log or to /dev/stderr; that does not make those directories its own. */

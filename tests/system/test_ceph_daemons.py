@@ -80,7 +80,7 @@ def test_watching_logs_no_more_than_rooks_probes(lab, ceph, seconds):
     agent = lab.agent(ceph, config={"ceph": {"counters": True}}, start=False)
     start = time.monotonic()
     ours = lines_caused_by(ceph, lambda: (agent.start().wait_http("/readyz"), time.sleep(seconds), agent.stop()))
-    rounds = 1 + (time.monotonic() - start) // 10
+    rounds = 2 + (time.monotonic() - start) // 10  # one at first contact, and perhaps one before it counts as ready
     assert any(ours.values())
     for name, lines in ours.items():
         assert len(lines) <= rounds * len(one_round[name]), (name, lines[:9], one_round[name])
