@@ -127,6 +127,7 @@ def prometheus(module_lab, agent):
 @pytest.fixture
 def osd(ceph, agent):
     ceph.heal()
+    agent.cli("maintenance", "off", code=0)
     agent.wait_reason("osd.0", "daemon", "Healthy")
     return ceph["osd.0"]
 
