@@ -15,7 +15,7 @@ TESTS = $(check_PROGRAMS)
 TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md autogen.sh .ci debian
+EXTRA_DIST = LICENSE README.md autogen.sh .ci debian agent/page/.gitignore tests/fuzz/.gitignore tests/vm
 
 # Targets for what automake's own rules cannot install.
 INSTALL_STEPS =
@@ -40,6 +40,7 @@ include monitoring/local.am
 include docs/local.am
 include examples/local.am
 include tests/local.am
+include tests/fuzz/local.am
 
 install-data-local: $(INSTALL_STEPS)
 uninstall-local: $(UNINSTALL_STEPS)

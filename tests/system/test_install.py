@@ -2,7 +2,6 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 from lab import SOURCE, as_user, osd_replies, run, storvigil
@@ -22,7 +21,7 @@ def test_the_shipped_configuration_sets_nothing_and_shows_the_defaults(lab):
     uncommented = re.sub(r"^#(?=\w|  )", "", shipped.read_text(), flags=re.M)
     (path := lab.dir / "storvigil.yaml").write_text(uncommented.split("\n# Examples")[0])
     assert [(row["key"], row["value"], row["origin"]) for row in values(path)] == [
-        (row["key"], row["value"], "file") for row in defaults]
+        (row["key"], row["value"], "default" if row["value"] is None else "file") for row in defaults]
     path.write_text(uncommented)
     assert "directories[backups].repair" in {row["key"] for row in values(path)}
 
@@ -74,8 +73,8 @@ def install_and_use(lab, source, member):
 @pytest.mark.slow
 def test_a_user_installs_from_a_clone_and_from_the_tarball(lab):
     member = lab.etcd()[0]
-    home = Path(lab.claim("/srv/user"))
-    shutil.copytree(SOURCE, home / "origin", ignore=lambda folder, _: {"build", ".git"} if folder == str(SOURCE) else ())
+    home = lab.claim("/srv/user")
+    shutil.copytree(SOURCE, home / "origin", ignore=shutil.ignore_patterns("build", ".git"))
     run("chown", "-R", USER, home)
     shell(home / "origin", "git init -q; git add .; git -c user.name=u -c user.email=u@localhost commit -qm all")
     shell(home, f"git clone -q file://{home}/origin clone; cd clone; ./autogen.sh")
