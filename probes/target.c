@@ -43,10 +43,12 @@ const Condition *condition_find(const Conditions *conditions, const char *type)
 void condition_set(Conditions *conditions, const char *type, Truth status, const char *reason, const char *message,
                    Usec wall)
 {
-    Condition *condition = find(conditions, type);
+    char kept[sizeof(conditions->items->type)];
+    TEXT_COPY(kept, type);
+    Condition *condition = find(conditions, kept);
     if (!condition) {
         condition = LIST_ADD(conditions);
-        TEXT_COPY(condition->type, type);
+        TEXT_COPY(condition->type, kept);
         condition->since = wall;
     }
     if (condition->status != status)

@@ -101,7 +101,7 @@ int word_socket(const char *word, char **ret, Error *error)
     size_t limit = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     if (strlen(word) > limit)
         return REFUSE("the path has %zu bytes, and a socket's may have %zu", strlen(word), limit);
-    if (text_ends_with(word, "/"))
+    if (text_ends_with(word, "/") || text_ends_with(word, "/."))
         return REFUSE("must name the socket, not its directory");
     return word_path(word, ret, error);
 }

@@ -30,6 +30,20 @@ cJSON *snapshot_to_json(const Snapshot *snapshot)
     return document;
 }
 
+/* Two names can become one as they are cleaned and cut to size. */
+static void drop_namesakes(Snapshot *snapshot)
+{
+    size_t kept = 0;
+    EACH (target, &snapshot->targets)
+        if (kept > 0 && text_equal((*target)->name, snapshot->targets.items[kept - 1]->name)) {
+            target_clear(*target);
+            free(*target);
+        } else {
+            snapshot->targets.items[kept++] = *target;
+        }
+    snapshot->targets.count = kept;
+}
+
 int snapshot_from_json(const cJSON *document, Snapshot **ret)
 {
     const cJSON *targets = json_get(document, "targets"), *reload = json_get(document, "reload"), *item = NULL;
@@ -55,6 +69,7 @@ int snapshot_from_json(const cJSON *document, Snapshot **ret)
             *LIST_ADD(&snapshot->targets) = TAKE(target);
     }
     snapshot_sort(snapshot);
+    drop_namesakes(snapshot);
     *ret = snapshot;
     return 0;
 }

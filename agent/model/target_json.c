@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 
 #include "probes/probe.h"
 
@@ -231,7 +232,8 @@ int target_from_json(const cJSON *object, Target *target)
 {
     const char *name = json_get_text(object, "name");
     const cJSON *checks = json_get(object, "checks");
-    if (!name || kind_of_name(name, &target->kind) < 0)
+    /* A bare "etcd" stands for another target. */
+    if (!name || !strchr(name, '.') || kind_of_name(name, &target->kind) < 0)
         return -EBADMSG;
     TEXT_COPY(target->name, name);
     uint64_t pid = json_get_u64(object, "pid");

@@ -46,6 +46,8 @@ _Noreturn void violated(const char *file, int line, const char *condition, const
 void require_clean(const char *text);
 void require_clean_lines(const char *text);
 void require_same(const char *first, const char *second);
+/* The same for two generations of a document. A JSON number is exact only up to 2^53, so one past that excuses it. */
+void require_stable(const char *first, const char *second);
 void require_verdict(Verdict verdict);
 void require_membership(const Membership *membership);
 /* Prints a document, frees it and requires that it parses. The caller frees the text. */

@@ -102,7 +102,7 @@ static bool fuzz_commands(Part *parts)
     CLEANUP(snapshot_freep) Snapshot *again = read_snapshot(first, strlen(first));
     REQUIRE(again, first);
     AUTO_FREE char *second = require_printable(snapshot_to_json(again));
-    require_same(first, second);
+    require_stable(first, second);
 
     require_printed(snapshot, NULL);
     if (snapshot->targets.count > 0)

@@ -21,10 +21,13 @@ static char *load_and_save(const char *text, size_t length)
                            .state = {.lock = -1, .boot_id = "this boot"}};
     state_from_json(&collector, document);
     EACH (target, &collector.snapshot.targets) {
+        require_clean((*target)->name);
         REQUIRE(roster_find(&collector, (*target)->name) == watch_of(*target), (*target)->name);
         REQUIRE(target_is_live(*target) && !target_is_ready(*target), "a saved verdict is not a present one");
     }
-    return require_printable(state_to_json(&collector));
+    /* Not required to be clean: the checks' notes hold paths byte for byte. */
+    AUTO_JSON cJSON *saved = state_to_json(&collector);
+    return json_print(saved);
 }
 
 static bool fuzz_state(Part *parts)
@@ -33,7 +36,7 @@ static bool fuzz_state(Part *parts)
     if (!first)
         return false;
     AUTO_FREE char *second = load_and_save(first, strlen(first));
-    require_same(first, second);
+    require_stable(first, second);
     return true;
 }
 
