@@ -117,7 +117,7 @@ static void read_mounts(Launch *launch, const Strings *values, const char *conta
         AUTO_FREE char *volume = item_named(values, "spec.volumes", item_value(values, list, i, ".name"));
         AUTO_FREE char *key = volume ? xasprintf("%s.hostPath.path", volume) : NULL;
         const char *outer = key ? environment_get(values, key) : NULL;
-        if (outer) {
+        if (text_after(outer, "/")) {
             strings_add(&launch->mounts, inner);
             strings_add(&launch->mounts, outer);
         }

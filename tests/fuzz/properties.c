@@ -68,8 +68,8 @@ void require_membership(const Membership *membership)
     EACH (member, membership) {
         require_clean(member->name);
         EACH (url, &member->urls) {
-            require_clean(*url);
             REQUIRE(**url && !strchr(*url, ','), *url);
+            require_clean(*url);
         }
     }
 }
