@@ -52,6 +52,7 @@ typedef struct Activity {
     bool readable;
     Usec cpu;
     bool disk_wait;     /* some thread is in uninterruptible sleep */
+    bool runnable;      /* some thread runs, or waits for a CPU */
     uint64_t throttles; /* grows while its cgroup holds it back for memory */
 } Activity;
 Activity process_activity(const Process *process);

@@ -67,11 +67,15 @@ static bool urls_share_port(const char *a, const char *b)
     return !both_loopback || strncmp(host_a, host_b, (size_t)(port_a - host_a) + 1) == 0;
 }
 
+bool etcd_asks_grpc_port(const Place *asking, const Place *daemon)
+{
+    return urls_share_port(asking->at[PLACE_URL], daemon->at[PLACE_GRPC_URL]);
+}
+
 bool etcd_shares_port(const Place *a, const Place *b)
 {
-    return urls_share_port(a->at[PLACE_URL], b->at[PLACE_URL]) ||
-           urls_share_port(a->at[PLACE_URL], b->at[PLACE_GRPC_URL]) ||
-           urls_share_port(a->at[PLACE_GRPC_URL], b->at[PLACE_URL]);
+    return urls_share_port(a->at[PLACE_URL], b->at[PLACE_URL]) || etcd_asks_grpc_port(a, b) ||
+           etcd_asks_grpc_port(b, a);
 }
 
 Affinity etcd_affinity(const Place *a, const Place *b)

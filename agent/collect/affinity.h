@@ -18,6 +18,7 @@ Affinity affinity(const Target *target, const Sighting *sighting);
 /* For two etcds, by their places alone. */
 Affinity etcd_affinity(const Place *a, const Place *b);
 bool etcd_shares_port(const Place *a, const Place *b);
+bool etcd_asks_grpc_port(const Place *asking, const Place *daemon);
 /* Whether both know this field, and disagree. */
 bool places_differ(const Place *a, const Place *b, PlaceField field);
 

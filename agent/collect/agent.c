@@ -203,6 +203,7 @@ static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
 static int serve(Agent *agent, Error *error)
 {
     Collector *collector = &agent->collector;
+    log_start_background();
     int r = collector_init(collector, error);
     if (r == 0)
         r = server_start(collector->loop, collector->jobs, agent->config, &agent->server, error);
@@ -212,7 +213,6 @@ static int serve(Agent *agent, Error *error)
     if (r < 0)
         return r;
 
-    log_start_background();
     agent->publish_timer = timer_new(collector->loop, on_publish_timer, collector);
     publish_counters(agent);
     sd_event_set_watchdog(collector->loop, true);

@@ -10,6 +10,8 @@
 #include "agent/collect/node_conditions.h"
 
 #define HEARTBEAT SECOND
+/* A long walk or a frozen disk must not hold /readyz back. */
+#define FIRST_CHECKS_PATIENCE SECOND
 
 static Usec sooner(Usec a, Usec b)
 {
@@ -52,6 +54,21 @@ static bool daemons_are_judged(const Collector *collector)
     return true;
 }
 
+static bool first_checks_are_awaited(Collector *collector)
+{
+    Usec now = collector_now(collector);
+    if (collector->first_checks_due == 0)
+        collector->first_checks_due = now + FIRST_CHECKS_PATIENCE;
+    if (now >= collector->first_checks_due)
+        return false;
+    EACH (watch, &collector->watches)
+        if (watch_is_pending(*watch)) {
+            timer_arm_within(collector->deadline, collector->first_checks_due - now);
+            return true;
+        }
+    return false;
+}
+
 static Usec critical_for(const Target *target, CheckId check)
 {
     return watch_of(target)->standings[check].critical_for;
@@ -72,18 +89,18 @@ static int on_settle(UNUSED sd_event_source *source, void *userdata)
         }
 
     bool pass_ends = !snapshot->first_pass_over && collector->discovery.complete && daemons_are_judged(collector);
-    if (pass_ends) {
-        snapshot->first_pass_over = true;
-        collector_changed(collector);
-    }
     EACH (item, &collector->watches) {
         Watch *watch = *item;
         if (!(watch->touched && may_probe) && !pass_ends)
             continue;
         watch->touched = false;
         if (collector->depth == DEPTH_ALL)
-            checks_settle(watch, !collector->once || snapshot->first_pass_over);
+            checks_settle(watch, !collector->once || snapshot->first_pass_over || pass_ends);
         results_apply_ignore(watch);
+    }
+    if (pass_ends && (collector->once || !first_checks_are_awaited(collector))) {
+        snapshot->first_pass_over = true;
+        collector_changed(collector);
     }
 
     if (collector->node_touched) {
@@ -148,6 +165,7 @@ static int on_deadline(UNUSED sd_event_source *source, UNUSED uint64_t time, voi
     EACH (watch, &collector->watches)
         if ((*watch)->contacts.waiting)
             watch_touch(*watch);
+    collector_touch(collector);
     return 0;
 }
 

@@ -70,7 +70,6 @@ void daemon_init(Watch *watch)
         .reported = on_reported,
     };
     watch->probe_outdated = true;
-    watch->judged_at = collector_now(collector);
     result_set_pending(watch, CHECK_DAEMON);
 }
 
@@ -238,8 +237,12 @@ void daemon_settle(Watch *watch)
         return;
     }
 
-    drive_probe(watch);
     Usec now = collector_now(collector);
+    /* A single pass may have waited long for a stuck source, and the daemon has not been asked yet. */
+    if (!watch->probe)
+        watch->judged_at = now;
+    drive_probe(watch);
+    now = collector_now(collector);
     Verdict result = judge(watch, now);
     if (result.reason != REASON_PENDING) {
         watch->judged_at = now;

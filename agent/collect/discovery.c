@@ -79,6 +79,10 @@ static const char *find_problem(Collector *collector, Error *problem, bool *ret_
             *problem = source->findings.problem;
         *ret_complete = *ret_complete && (stuck || source->findings.known);
     }
+    collector->discovery.failing = problem->text[0];
+    if (!collector->discovery.failing && collector->discovery.crowded)
+        error_set(problem, 0, "there are more than %d targets, and the rest are not watched: remove leftovers",
+                  TARGET_LIMIT);
     return problem->text;
 }
 
@@ -103,6 +107,8 @@ static void take_in(Collector *collector)
     update_problem(collector);
     if (!collector->once || collector->discovery.complete)
         reconcile(collector);
+    if (collector->discovery.crowded)
+        update_problem(collector);
 }
 
 static int on_gathered(UNUSED sd_event_source *source, UNUSED uint64_t time, void *userdata)
@@ -175,12 +181,6 @@ void discovery_request_unless_running(Collector *collector, SourceId id)
         discovery_request(collector, id);
 }
 
-void discovery_request_all(Collector *collector)
-{
-    for (SourceId id = 0; id < SOURCE_COUNT; id++)
-        discovery_request(collector, id);
-}
-
 void discovery_tick(Collector *collector)
 {
     if (update_problem(collector))
@@ -203,14 +203,27 @@ static int on_files_changed(UNUSED sd_event_source *source, UNUSED uint64_t time
     return 0;
 }
 
+/* Without inotify, new sockets and requests wait for the next host_interval. */
+static void open_inotify(Collector *collector)
+{
+    AUTO_CLOSE int fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (fd >= 0 &&
+        sd_event_add_io(collector->loop, &collector->discovery.inotify_source, fd, EPOLLIN, on_inotify, collector) >= 0)
+        collector->discovery.inotify = take_fd(&fd);
+}
+
+void discovery_request_all(Collector *collector)
+{
+    if (collector->discovery.inotify < 0 && !collector->once)
+        open_inotify(collector);
+    for (SourceId id = 0; id < SOURCE_COUNT; id++)
+        discovery_request(collector, id);
+}
+
 void discovery_init(Collector *collector)
 {
     collector->discovery.reconcile_timer = timer_new(collector->loop, on_gathered, collector);
     collector->discovery.inotify_timer = timer_new(collector->loop, on_files_changed, collector);
-    /* Without inotify, new sockets and requests wait for the next host_interval. */
-    int fd = collector->discovery.inotify = collector->once ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    if (fd >= 0)
-        sd_event_add_io(collector->loop, &collector->discovery.inotify_source, fd, EPOLLIN, on_inotify, collector);
 }
 
 void discovery_clear(Collector *collector)

@@ -9,7 +9,9 @@ void effort_add(Effort *effort, const Activity *sample, Usec now, const Settings
 {
     if (effort->sampled) {
         Usec span = elapsed(now, effort->sampled_at);
-        bool held_up = !sample->readable || !effort->last.readable || sample->disk_wait ||
+        /* Twice in a row, because a deadlock's timers are runnable now and then. */
+        bool wants_cpu = sample->runnable && effort->last.runnable;
+        bool held_up = !sample->readable || !effort->last.readable || sample->disk_wait || wants_cpu ||
                        sample->throttles != effort->last.throttles;
         Usec work = held_up ? span : elapsed(sample->cpu, effort->last.cpu);
         effort->still_for = work > 0 ? 0 : effort->still_for + span;

@@ -62,7 +62,7 @@ static bool is_absent(const Watch *watch)
     const Collector *collector = watch->collector;
     Reason reason = watch->target.results[CHECK_DAEMON].verdict.reason;
     return (reason == REASON_DOWN || reason == REASON_DORMANT) && !watch->claimed && !watch->expected &&
-           !watch->target.maintenance.on && collector->control.known && !collector->snapshot.discovery_problem[0];
+           !watch->target.maintenance.on && collector->control.known && !collector->discovery.failing;
 }
 
 void lifecycle_tick(Collector *collector, Usec span)

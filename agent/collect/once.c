@@ -15,12 +15,7 @@ static void keep_only_the_target(Collector *collector)
 
 static bool is_at_work(const Watch *watch, bool may_wait_for_probe)
 {
-    for (CheckId check = 0; check < CHECK_COUNT; check++) {
-        const Result *result = &watch->target.results[check];
-        if (result->present && result->verdict.reason == REASON_PENDING)
-            return true;
-    }
-    return watch->touched || (may_wait_for_probe && daemon_is_busy(watch));
+    return watch_is_pending(watch) || watch->touched || (may_wait_for_probe && daemon_is_busy(watch));
 }
 
 static void on_settled(Collector *collector)

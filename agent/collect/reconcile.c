@@ -312,7 +312,7 @@ static void drop_if_unfounded(Round *round, Watch *watch)
         if (watch->sightings[origin])
             return;
     for (SourceId id = 0; id < SOURCE_COUNT; id++)
-        if (!collector->discovery.sources[id].findings.known || collector->snapshot.discovery_problem[0])
+        if (!collector->discovery.sources[id].findings.known || collector->discovery.failing)
             return;
 
     const char *found_in = watch->learned.at[PLACE_FOUND_IN];
@@ -342,6 +342,7 @@ void reconcile(Collector *collector)
     Round round = {.collector = collector, .settings = collector->config->settings};
     const Findings *scan = &collector->discovery.sources[SOURCE_PROCESSES].findings;
     collector->discovery.scanned_at = scan->known ? scan->begun_at : 0;
+    collector->discovery.crowded = false;
     sort_into_piles(&round);
     EACH (watch, &collector->watches)
         (*watch)->expected = false;

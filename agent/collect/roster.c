@@ -23,8 +23,10 @@ static void roster_changed(Collector *collector)
 
 Watch *roster_add(Collector *collector, Kind kind, const char *name)
 {
-    if (collector->snapshot.targets.count >= TARGET_LIMIT)
+    if (collector->snapshot.targets.count >= TARGET_LIMIT) {
+        collector->discovery.crowded = true;
         return NULL;
+    }
     Watch *watch = NEW(Watch);
     watch->collector = collector;
     watch->target.kind = kind;
@@ -88,6 +90,16 @@ bool watch_is_running(const Watch *watch)
     return watch->target.process.pid != 0 || (contacts->heard && contacts->outcome.contact == CONTACT_ANSWERED);
 }
 
+bool watch_is_pending(const Watch *watch)
+{
+    for (CheckId check = 0; check < CHECK_COUNT; check++) {
+        const Result *result = &watch->target.results[check];
+        if (result->present && result->verdict.reason == REASON_PENDING)
+            return true;
+    }
+    return false;
+}
+
 void watch_saw_running(Watch *watch)
 {
     if (!watch->seen_running || (watch->contacts.answered && !watch->remembered))
@@ -107,7 +119,10 @@ void watch_locate(Watch *watch)
     if (kind_is_ceph(watch->target.kind))
         place_set(&place, PLACE_OWNER, settings->ceph.owner);
     place_fill(&place, &watch->learned);
-    if (entry && entry->place.at[PLACE_URL] && places_differ(&entry->place, &watch->learned, PLACE_URL))
+    /* People write the port that clients use, which on k3s speaks no HTTP. */
+    if (watch->learned.at[PLACE_URL] && etcd_asks_grpc_port(&place, &watch->learned))
+        place_set(&place, PLACE_URL, watch->learned.at[PLACE_URL]);
+    else if (entry && entry->place.at[PLACE_URL] && places_differ(&entry->place, &watch->learned, PLACE_URL))
         place_set(&place, PLACE_SOCKET, entry->place.at[PLACE_SOCKET]);
 
     if (!place_equal(&place, old)) {

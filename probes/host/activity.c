@@ -22,19 +22,20 @@ static int read_cpu(pid_t pid, Usec *ret)
     return 0;
 }
 
-static int read_disk_wait(pid_t pid, bool *ret)
+static int read_thread_states(pid_t pid, Activity *activity)
 {
     AUTO_STRINGS Strings threads = {0};
     AUTO_CLOSE int tasks = open(PROC_PATH(pid, "task"), O_PATH | O_DIRECTORY | O_CLOEXEC);
     int r = tasks < 0 ? -errno : directory_list(tasks, ".", THREAD_LIMIT, &threads);
-    for (size_t i = 0; r == 0 && i < threads.count && !*ret; i++) {
+    for (size_t i = 0; r == 0 && i < threads.count && !activity->disk_wait; i++) {
         AUTO_FREE char *path = xasprintf("%s/stat", threads.items[i]);
         AUTO_BUFFER Buffer stat = {0};
         r = file_read(tasks, path, 4 * KIB, &stat);
         if (r == -ENOENT || r == -ESRCH)
             r = 0; /* threads come and go */
         const char *after_name = strrchr(buffer_text(&stat), ')');
-        *ret = after_name && text_after(after_name, ") D");
+        activity->disk_wait = after_name && text_after(after_name, ") D");
+        activity->runnable |= after_name && text_after(after_name, ") R");
     }
     return r;
 }
@@ -79,7 +80,7 @@ Activity process_activity(const Process *process)
 {
     Activity activity = {0};
     if (process->pid <= 0 || read_cpu(process->pid, &activity.cpu) < 0 ||
-        read_disk_wait(process->pid, &activity.disk_wait) < 0 || is_frozen(process->pid))
+        read_thread_states(process->pid, &activity) < 0 || is_frozen(process->pid))
         return (Activity){0};
     activity.throttles = read_throttles(process->pid);
     activity.readable = process_is_running(process); /* last, in case the pid went to another meanwhile */

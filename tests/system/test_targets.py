@@ -1,7 +1,8 @@
 """Which targets there are, what they are called, and when they leave."""
 import shutil
 
-from lab import as_user, holds, osd_replies, wait_until
+from etcd_tools import ScriptedEtcd
+from lab import as_user, free_port, holds, osd_replies, wait_until
 
 OTHER_FSID = "0badcafe-0000-4000-8000-000000000000"
 MGR = {"version": {"version": "16.2.15"}}
@@ -191,3 +192,10 @@ def test_an_ignored_target_is_shown_but_does_not_count(lab):
     agent.wait_http("/readyz", 200)
     agent.reload({"ignore": ["osd.9/memory"]})
     assert agent.wait_condition("Available", "False")["message"] == "osd.9 is down"
+
+
+def test_a_configured_grpc_port_gives_way_to_the_daemons_http_port(lab):
+    scripted, grpc_url = lab.own(ScriptedEtcd()), f"http://127.0.0.1:{free_port()}"
+    lab.replay("unused", {}, argv=["etcd", "--name=scripted", f"--data-dir={lab.mkdir('data')}",
+                                   f"--listen-client-urls={grpc_url}", f"--listen-client-http-urls={scripted.url}"])
+    lab.agent(config=scripted.agent_config(url=grpc_url)).wait_reason(scripted.target, "daemon", "Healthy")

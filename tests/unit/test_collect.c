@@ -34,7 +34,7 @@ static void silence_is_judged_by_effort(UNUSED void **state)
     const Activity stopped = {.readable = true}, ticking = {.readable = true, .cpu = 10 * MILLISECOND},
                    working = {.readable = true, .cpu = 200 * MILLISECOND},
                    waiting = {.readable = true, .disk_wait = true}, throttled = {.readable = true, .throttles = 1},
-                   unreadable = {0};
+                   starved = {.readable = true, .runnable = true}, unreadable = {0};
     const struct {
         Activity activity;
         unsigned seconds;
@@ -46,6 +46,7 @@ static void silence_is_judged_by_effort(UNUSED void **state)
         {stopped, 29, true, "Unresponsive"},
         {stopped, 30, true, "Hung"},
         {stopped, 30, false, "Hung"},
+        {starved, 3000, true, "Unresponsive"},
         {ticking, 299, true, "Unresponsive"},
         {ticking, 300, true, "Hung"},
         {ticking, 4000, false, "Unresponsive"},
