@@ -74,7 +74,7 @@ int timestamp_parse(const char *text, Usec *ret)
 {
     struct tm parts = {0};
     const char *end = text ? strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts) : NULL;
-    if (!end || *end || parts.tm_year < 70)
+    if (!end || *end || parts.tm_year < 70 || parts.tm_sec > 59)
         return -EINVAL;
     *ret = (Usec)timegm(&parts) * SECOND;
     return 0;

@@ -16,7 +16,7 @@ int answer_parse(const char *text, size_t length, Answer *ret)
     const char *status = text_after(text, "HTTP/1.1 ");
     if (!status)
         status = text_after(text, "HTTP/1.0 ");
-    if (!status || strspn(status, DIGITS) != 3 || !strchr(" \r", status[3]))
+    if (!status || strspn(status, DIGITS) != 3 || (status[3] != ' ' && !text_after(status + 3, "\r\n")))
         return -EBADMSG;
 
     const char *body = headers_end + strlen("\r\n\r\n"), *announced = strcasestr(text, LENGTH_HEADER);
