@@ -70,7 +70,8 @@ static void sight(Survey *survey, const char *name, const Place *place, bool cla
         place_fill(&sightings_add(&survey->found, ORIGIN_CLAIM, KIND_ETCD, name)->place, place);
 }
 
-static void sight_launch(Survey *survey, const Launch *launch, const char *host, bool claimed)
+/* `layout` is that of the file that led here, or NULL. */
+static void sight_launch(Survey *survey, const Launch *launch, const char *layout, const char *host, bool claimed)
 {
     CLEANUP(etcd_options_clear) EtcdOptions options = {0};
     launch_options(launch, &options);
@@ -82,18 +83,19 @@ static void sight_launch(Survey *survey, const Launch *launch, const char *host,
     }
     CLEANUP(place_clear) Place place = {0};
     etcd_locate(&place, &options, true, resolve, launch);
+    place_set(&place, PLACE_LAYOUT, layout);
     etcd_locate_client(&place);
     /* OpenShift's script works the name out, and it is the node's. */
     const char *unnamed = text_equal(place.at[PLACE_LAYOUT], "openshift") ? host : ETCD_DEFAULT_NAME;
     sight(survey, options.at[ETCD_NAME] ? options.at[ETCD_NAME] : unnamed, &place, claimed);
 }
 
-static void survey_manifest(Survey *survey, const char *path, const char *host)
+static void survey_manifest(Survey *survey, const char *path, const char *layout, const char *host)
 {
     AUTO_BUFFER Buffer text = {0};
     CLEANUP(launch_clear) Launch launch = {0};
     if (read_text(survey, path, &text) && launch_read_manifest(&launch, text.data, text.length) == 0)
-        sight_launch(survey, &launch, host, true);
+        sight_launch(survey, &launch, layout, host, true);
 }
 
 static void survey_rancher(Survey *survey, const char *product, const char *unit, const char *host)
@@ -104,7 +106,7 @@ static void survey_rancher(Survey *survey, const char *product, const char *unit
         return;
     CLEANUP(launch_clear) Launch launch = {0};
     *LIST_ADD(&launch.arguments) = xasprintf("--config-file=%s", config);
-    sight_launch(survey, &launch, host, is_enabled(survey, unit) || access(manifest, F_OK) == 0);
+    sight_launch(survey, &launch, product, host, is_enabled(survey, unit) || access(manifest, F_OK) == 0);
 }
 
 static void read_unit(Survey *survey, Launch *launch, const char *host)
@@ -140,7 +142,7 @@ static void survey_service(Survey *survey, const char *host)
     EACH (path, &launch.environment_files)
         if (read_text(survey, *path, &text))
             launch_read_environment(&launch, text.data);
-    sight_launch(survey, &launch, host, is_enabled(survey, "etcd.service"));
+    sight_launch(survey, &launch, NULL, host, is_enabled(survey, "etcd.service"));
 }
 
 /* What stays when a manifest is moved away or a unit removed. */
@@ -157,8 +159,8 @@ void etcd_survey_installations(Survey *survey)
         return;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host) - 1);
-    survey_manifest(survey, "/etc/kubernetes/manifests/etcd.yaml", host);
-    survey_manifest(survey, "/etc/kubernetes/manifests/etcd-pod.yaml", host);
+    survey_manifest(survey, "/etc/kubernetes/manifests/etcd.yaml", "kubeadm", host);
+    survey_manifest(survey, "/etc/kubernetes/manifests/etcd-pod.yaml", "openshift", host);
     survey_rancher(survey, "k3s", "k3s.service", host);
     survey_rancher(survey, "rke2", "rke2-server.service", host);
     survey_service(survey, host);

@@ -181,7 +181,7 @@ static Verdict judge_plan(const Target *target, const Plan *plan, int result)
     Owner found = {plan->top.stx_uid, plan->top.stx_gid};
     return verdict(REASON_OWNER_UNKNOWN, "%s belongs to %s, which is no daemon's account; configure %s%s", data,
                    OWNER_TEXT(found), kind_is_ceph(target->kind) ? "ceph.owner" : "its owner",
-                   target->kind == KIND_DIR ? "" : ", or start the daemon once");
+                   target->kind == KIND_DIR || target->place.at[PLACE_RAN_AS] ? "" : ", or start the daemon once");
 }
 
 /* Only mons, OSDs and etcd must have a data directory, and a container's goes with its process. */

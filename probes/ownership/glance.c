@@ -68,7 +68,9 @@ Verdict glance(const Target *target, const Plan *plan)
             found = judge_etcd_directory(path, &status);
     } else if (kind_is_ceph(target->kind)) {
         AUTO_FREE char *path = xasprintf("%s/keyring", data);
-        if (place_status(path, &status) == 0)
+        /* MicroCeph leaves its keyrings 0644, in directories that only root may enter. */
+        bool shut_in = layout_is(target, "microceph") && !(plan->top.stx_mode & (S_IXGRP | S_IXOTH));
+        if (!shut_in && place_status(path, &status) == 0)
             found = judge_keyring(path, &status, plan->count > 0 ? plan->owner : (Owner){0, status.stx_gid});
     }
     for (size_t i = 0; target->kind == KIND_OSD && i < COUNT_OF(devices); i++)

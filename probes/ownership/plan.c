@@ -97,7 +97,7 @@ static Basis find_owner(const Target *target, const Settings *settings, const st
         return BASIS_DIRECTORY;
     }
     *ret = (Owner){0, 0};
-    return seen || installer_runs_it_as_root(target) ? BASIS_ROOT : BASIS_UNKNOWN;
+    return top->stx_uid == 0 && (seen || installer_runs_it_as_root(target)) ? BASIS_ROOT : BASIS_UNKNOWN;
 }
 
 static void add_tree(Plan *plan, Role role, const char *path, const char *own_file)

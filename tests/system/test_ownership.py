@@ -292,6 +292,8 @@ def test_a_daemon_only_ever_seen_as_root_needs_no_owner(lab):
     agent.wait_reason(member.target, "ownership", "Correct", message="runs as root")
     assert agent.cli_json("chown", "etcd", code=0)["changed"] == 0
     assert stamps(member.data_dir / "member/restored") == before
+    os.chown(member.data_dir, USER, USER)
+    assert "start the daemon" not in agent.wait_reason(member.target, "ownership", "OwnerUnknown")["message"]
 
 
 def test_a_discovered_etcd_outside_the_roots_is_not_repaired(lab):
@@ -408,9 +410,21 @@ def test_rooks_directories_are_correct_and_repaired_as_its_own_user(lab):
 def test_a_stopped_k3s_etcd_that_root_owns_is_correct(lab):
     data = make(lab.claim("/var/lib/rancher") / "k3s/server/db/etcd", mode=0o700, directory=True)
     make(data / "member", directory=True)
-    (data / "config").write_text(f"name: k\ndata-dir: {data}\nclient-transport-security:\n"
-                                 "  cert-file: /var/lib/rancher/k3s/server/tls/etcd/server-client.crt\n")
-    assert judged(lab.agent(config={"discover": True}, start=False), "etcd") == ("ok", "Correct")
+    (data / "config").write_text(f"name: k\ndata-dir: {data}\n")
+    agent = lab.agent(config={"discover": True}, start=False)
+    assert judged(agent, "etcd") == ("ok", "Correct")
+    os.chown(data, USER, USER)
+    assert judged(agent, "etcd") == ("unknown", "OwnerUnknown")
+
+
+def test_microcephs_keyrings_are_safe_while_their_directory_is_private(lab):
+    data = make(lab.claim("/var/snap") / "microceph/common/data/osd/ceph-1", mode=0o700, directory=True)
+    for name, text in {"whoami": "1", "type": "bluestore", "keyring": "[osd.1]", "ready": "ready"}.items():
+        make(data / name, mode=0o644).write_text(text + "\n")
+    agent = lab.agent(config={"discover": True}, start=False)
+    assert judged(agent, "osd.1") == ("ok", "Correct")
+    data.chmod(0o755)
+    assert judged(agent, "osd.1") == ("warning", "UnsafeMode")
 
 
 def test_cephadms_files_are_never_judged_or_changed(lab):
