@@ -3,13 +3,16 @@
 
 #include "probes/http.h"
 
+/* Over gRPC it counts one key, from the member's own copy. */
+#define GRPC_RANGE_PATH "/etcdserverpb.KV/Range"
+
 typedef struct Call {
     const char *url; /* a listener's */
     const char *path;
     const char *body; /* JSON to POST, which must outlast the request; or NULL to GET */
-    bool grpc;        /* a call with an empty message instead */
+    bool grpc;        /* a gRPC call instead */
     bool any_name;    /* the server's certificate need not name the host that is dialled */
-    bool anonymous;   /* without a token, the gateway must not lend us its own identity */
+    bool anonymous;   /* auth may be on, and our certificate names no user */
     const char *token;
     Usec deadline; /* if set, etcd is to fail the call after this long, and at once if it has no leader */
     Usec timeout;

@@ -6,6 +6,7 @@
 
 #include "common/file.h"
 #include "probes/etcd/url.h"
+#include "probes/files/pem.h"
 
 #define FILE_LIMIT (4 * MIB)
 
@@ -19,19 +20,12 @@ typedef struct Reading {
     Credentials credentials;
 } Reading;
 
-static void wipe(Buffer *buffer)
-{
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->length);
-    buffer_clear(buffer);
-}
-
 static void credentials_clear(Credentials *credentials)
 {
     buffer_clear(&credentials->tls.ca);
     buffer_clear(&credentials->tls.cert);
-    wipe(&credentials->tls.key);
-    wipe(&credentials->login);
+    pem_wipe(&credentials->tls.key);
+    pem_wipe(&credentials->login);
 }
 
 static void read_file(Credentials *credentials, const char *setting, const char *path, Buffer *content)
@@ -50,7 +44,7 @@ static void read_file(Credentials *credentials, const char *setting, const char 
 
 static void read_login(Credentials *credentials, const Place *place)
 {
-    CLEANUP(wipe) Buffer password = {0};
+    CLEANUP(pem_wipe) Buffer password = {0};
     read_file(credentials, "password_file", place->at[PLACE_PASSWORD_FILE], &password);
     if (!password.data)
         return;
@@ -61,6 +55,15 @@ static void read_login(Credentials *credentials, const Place *place)
     cJSON_AddStringToObject(login, "password", after_bom ? after_bom : password.data);
     AUTO_FREE char *body = json_print(login);
     buffer_puts(&credentials->login, body);
+}
+
+static bool has_common_name(const Buffer *certificate)
+{
+    CLEANUP(bundle_clear) Bundle chain = {0};
+    char name[256] = "";
+    size_t size = sizeof(name);
+    return bundle_parse(certificate, &chain) == 0 &&
+           gnutls_x509_crt_get_dn_by_oid(chain.items[0], GNUTLS_OID_X520_COMMON_NAME, 0, 0, name, &size) == 0 && *name;
 }
 
 static void read_all(void *data)
@@ -82,6 +85,7 @@ static void read_all(void *data)
         file_read(AT_FDCWD, reading->system_bundle, FILE_LIMIT, &credentials->tls.ca);
     read_file(credentials, "cert_file", at[PLACE_CERT_FILE], &credentials->tls.cert);
     read_file(credentials, "key_file", at[PLACE_KEY_FILE], &credentials->tls.key);
+    credentials->nameless = credentials->tls.cert.length > 0 && !has_common_name(&credentials->tls.cert);
     /* On a plain listener these serve only to ask other members. */
     if (!url.tls)
         credentials->problem = (Verdict){0};

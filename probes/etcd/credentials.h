@@ -6,6 +6,7 @@
 
 typedef struct Credentials {
     HttpIdentity tls;
+    bool nameless;   /* there is a certificate, and it has no common name */
     Buffer login;    /* the body of a request for a token; empty without a user */
     Verdict problem; /* at LEVEL_OK unless a file could not be read */
 } Credentials;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "probes/etcd/prober.h"
+#include "probes/etcd/url.h"
 
 /* Counted in intervals. */
 #define LIST_PERIOD 5
@@ -21,9 +22,19 @@ static bool is_due(const Prober *prober, Usec last, unsigned intervals)
     return last == 0 || elapsed(clock_monotonic(), last) >= intervals * interval - interval / 2;
 }
 
+/* The gateway lets such a client in with auth on, and then calls etcd under etcd's own certificate. */
+static bool is_nameless(const Prober *prober)
+{
+    EtcdUrl url;
+    return prober->keyring.credentials.nameless && etcd_url_parse(prober_place(prober, PLACE_URL), &url) == 0 &&
+           url.tls;
+}
+
 static void send_step(Prober *prober, Step step)
 {
     static const Call calls[STEP_COUNT] = {
+        [STEP_HELLO] = {.path = "/version"},
+        [STEP_AUTH] = {.path = GRPC_RANGE_PATH, .grpc = true},
         [STEP_STATUS] = {.path = STATUS_PATH, .body = "{}"},
         [STEP_VERSION] = {.path = "/version"},
         [STEP_METRICS] = {.path = METRICS_PATH},
@@ -35,14 +46,16 @@ static void send_step(Prober *prober, Step step)
     };
     Usec timeout = prober->host->settings->timeout;
     Call call = calls[step];
-    call.url = prober_place(prober, prober->session.metrics_elsewhere && !call.body ? PLACE_METRICS_URL : PLACE_URL);
-    call.token = call.body ? prober->token : NULL;
-    call.anonymous = step == STEP_MEMBERS && prober->session.auth_on;
-    call.timeout = PATIENCE * timeout;
-    if (step == STEP_LOGIN || step == STEP_VERSION)
-        call.url = prober_place(prober, PLACE_URL);
     if (step == STEP_LOGIN)
         call.body = prober->keyring.credentials.login.data;
+    call.url = prober_place(prober, prober->session.metrics_elsewhere && !call.body ? PLACE_METRICS_URL : PLACE_URL);
+    call.token = call.body ? prober->token : NULL;
+    call.anonymous = is_nameless(prober) && !prober->session.auth_off;
+    call.timeout = PATIENCE * timeout;
+    if (step == STEP_HELLO || step == STEP_AUTH || step == STEP_VERSION)
+        call.url = prober_place(prober, PLACE_URL);
+    if (step == STEP_AUTH && prober_place(prober, PLACE_GRPC_URL))
+        call.url = prober_place(prober, PLACE_GRPC_URL);
     /* The verdict is due within `timeout`, and the status is asked once more before it. */
     if (step_waits_for_quorum(step)) {
         prober->facts.deadline = timeout * 2 / 3;
@@ -50,14 +63,57 @@ static void send_step(Prober *prober, Step step)
         call.timeout = call.body ? timeout * 4 / 5 : prober->facts.deadline;
     }
     prober->step = step;
-    if (!prober->client)
-        prober->client = http_new(prober->host->loop, &prober->keyring.credentials.tls, cycle_on_reply, prober);
-    prober_call(prober, prober->client, call);
+    HttpClient **client = call.grpc ? &prober->grpc : &prober->client;
+    if (!*client)
+        *client = http_new(prober->host->loop, &prober->keyring.credentials.tls, cycle_on_reply, prober);
+    prober_call(prober, *client, call);
+}
+
+/* Where there is a user, the first login tells. The test goes on while auth is off, as it may be switched on. */
+static bool wants_auth_test(const Prober *prober)
+{
+    const Session *session = &prober->session;
+    return is_nameless(prober) && !session->auth_test_failed && !session->auth_on &&
+           (session->auth_off || prober->keyring.credentials.login.length == 0) &&
+           is_due(prober, session->auth_tested_at, LIST_PERIOD);
 }
 
 void cycle_begin(Prober *prober)
 {
-    send_step(prober, clock_monotonic() >= prober->session.status_due ? STEP_STATUS : STEP_VERSION);
+    if (clock_monotonic() < prober->session.status_due)
+        send_step(prober, STEP_VERSION);
+    else if (wants_auth_test(prober))
+        send_step(prober, prober->session.greeted ? STEP_AUTH : STEP_HELLO);
+    else
+        send_step(prober, STEP_STATUS);
+}
+
+static void note_auth_off(Session *session)
+{
+    session->auth_off = true;
+    session->auth_on = session->range_logs = session->list_denied = false;
+}
+
+static void on_hello(Prober *prober, UNUSED const HttpReply *reply)
+{
+    prober->session.greeted = true;
+    send_step(prober, STEP_AUTH);
+}
+
+/* A denial makes etcd log, so the test ends with its first failure. Whatever its cause, the gateway's answers tell. */
+static void on_auth(Prober *prober, const HttpReply *reply)
+{
+    Session *session = &prober->session;
+    session->auth_tested_at = clock_monotonic();
+    if (reply->transfer != TRANSFER_TIMED_OUT) {
+        /* A call that fails has no message. */
+        session->auth_off =
+            reply->transfer == TRANSFER_DONE && reply->status == 200 && reply->length > 0 && reply->body[0] == 0;
+        session->auth_test_failed = !session->auth_off;
+    }
+    if (session->auth_test_failed)
+        http_free(TAKE(prober->grpc));
+    send_step(prober, STEP_STATUS);
 }
 
 static bool restart_once(Prober *prober)
@@ -165,6 +221,8 @@ static void on_status(Prober *prober, const HttpReply *reply)
     Status status;
     Answer answer = etcd_answer(reply);
     if (answer == ANSWER_OK && etcd_parse_status(reply->body, reply->length, &status) == 0) {
+        if (prober->session.gateway && prober->session.why_metrics && !prober->token)
+            note_auth_off(&prober->session); /* it was denied before */
         prober->facts.status = status;
         prober->facts.alarms_unseen = false;
         prober->session.gateway = true;
@@ -297,7 +355,10 @@ static void on_range(Prober *prober, const HttpReply *reply)
     }
     /* Permission is checked after the quorum has been heard, so a denial proves as much as a result. */
     if (answer == ANSWER_DENIED && !prober->token)
-        session->range_logs = reply->status == 403 && prober->keyring.credentials.login.length == 0;
+        session->range_logs =
+            (reply->status == 403 || is_nameless(prober)) && prober->keyring.credentials.login.length == 0;
+    else if (!prober->token)
+        note_auth_off(session);
     if (session->why_metrics && !session->no_readyz && session->metrics_at >= prober->cycle.started)
         send_step(prober, STEP_READYZ);
     else
@@ -367,9 +428,13 @@ void cycle_on_reply(void *owner, const HttpReply *reply)
     static Handler *const handlers[STEP_COUNT] = {
         [STEP_STATUS] = on_status, [STEP_VERSION] = on_version, [STEP_METRICS] = on_metrics,
         [STEP_LOGIN] = on_login,   [STEP_MEMBERS] = on_members, [STEP_RANGE] = on_range,
-        [STEP_READYZ] = on_readyz, [STEP_HEALTH] = on_health,
+        [STEP_READYZ] = on_readyz, [STEP_HEALTH] = on_health,   [STEP_HELLO] = on_hello,
     };
     Prober *prober = owner;
+    if (prober->step == STEP_AUTH) {
+        on_auth(prober, reply);
+        return;
+    }
     if (reply->transfer != TRANSFER_DONE) {
         on_failed_transfer(prober, reply);
         return;

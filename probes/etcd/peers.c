@@ -91,24 +91,25 @@ static void ask(Peer *peer)
     static const char *const paths[] = {STATUS_PATH, "/etcdserverpb.Maintenance/Status", METRICS_PATH};
     Peers *peers = peer->peers;
     const Strings *urls = &member_of(peer)->urls;
-    EtcdUrl url, local;
+    EtcdUrl url;
     /* The socket of a unix:// URL is on the other member's host. */
     if (etcd_url_parse(urls->items[peer->url % urls->count], &url) < 0 || url.socket) {
         peer->url++;
         finish(peer, TRUTH_UNKNOWN, 0);
         return;
     }
-    etcd_url_parse(peers->host->target->place.at[PLACE_URL], &local);
     Usec timeout = peers->host->settings->timeout;
     if (peers->host->once && peer->urls_tried < urls->count)
         timeout = elapsed(peer->asked_at + timeout * 2 / 3, clock_monotonic()) / (urls->count - peer->urls_tried);
     if (!peer->client)
-        peer->client = http_new(peers->host->loop, peers->identity, on_reply, peer);
+        peer->client = http_new(peers->host->loop, &peers->credentials->tls, on_reply, peer);
+    /* The address is whatever that member advertises, so only a verified server gets the token. */
     etcd_call(peer->client, &(Call){.url = url.text,
                                     .path = paths[peer->way],
                                     .body = peer->way == WAY_GATEWAY ? "{}" : NULL,
                                     .grpc = peer->way == WAY_GRPC,
-                                    .token = peer->way != WAY_METRICS && (url.tls || !local.tls) ? *peers->token : NULL,
+                                    .anonymous = peers->credentials->nameless,
+                                    .token = peer->way != WAY_METRICS && url.tls ? *peers->token : NULL,
                                     .timeout = timeout});
 }
 
@@ -175,7 +176,7 @@ static void on_reply(void *owner, const HttpReply *reply)
     peer->gone = silent && peer->reached;
     if (silent) {
         /* It may come back with other settings, and a dying process makes a good way look bad. */
-        if (peer->way == WAY_METRICS)
+        if (peer->way == WAY_METRICS || peer->peers->credentials->nameless)
             peer->way = WAY_GRPC;
         try_next_url(peer, TRUTH_FALSE, 0);
     } else if (transfer == TRANSFER_NOT_SENT || transfer == TRANSFER_FORBIDDEN) {
@@ -209,9 +210,12 @@ static void peer_free(Peer *peer)
     free(peer);
 }
 
-/* Where this member serves HTTP on a port that it does not advertise, so will the others. */
+/* Where this member serves HTTP on a port that it does not advertise, so will the others. A gateway may log
+ * each call under a nameless certificate. */
 static Way first_way(const Peers *peers)
 {
+    if (peers->credentials->nameless)
+        return WAY_GRPC;
     EtcdUrl own, advertised;
     etcd_url_parse(peers->host->target->place.at[PLACE_URL], &own);
     EACH (member, members_of(peers))

@@ -1,15 +1,15 @@
 /* Asks the other members of the report's list how they are, and keeps their `healthy` and `version`. */
 #pragma once
 
+#include "probes/etcd/credentials.h"
 #include "probes/etcd/reply.h"
-#include "probes/probe.h"
 
 typedef struct Peer Peer;
 
 /* The owner fills in all but `list`. */
 typedef struct Peers {
     ProbeHost *host;
-    const HttpIdentity *identity;
+    const Credentials *credentials;
     const Status *local;
     char *const *token;
     void (*changed)(void *owner);

@@ -167,6 +167,7 @@ static void start_cycle(Prober *prober)
 static void disconnect(Prober *prober)
 {
     http_free(TAKE(prober->client));
+    http_free(TAKE(prober->grpc));
     http_free(TAKE(prober->aside));
     peers_clear(&prober->peers);
     prober_forget_session(prober);
@@ -300,7 +301,7 @@ static void *etcd_create(ProbeHost *host)
     prober->timer = timer_new(host->loop, on_timer, prober);
     prober->keyring = (Keyring){.host = host, .changed = on_credentials, .owner = prober};
     prober->peers = (Peers){.host = host,
-                            .identity = &prober->keyring.credentials.tls,
+                            .credentials = &prober->keyring.credentials,
                             .local = &prober->facts.status,
                             .token = &prober->token,
                             .changed = on_peers,

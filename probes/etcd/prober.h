@@ -13,6 +13,8 @@
 typedef enum Step {
     STEP_IDLE,
     STEP_PAUSE, /* before the cycle starts over */
+    STEP_HELLO, /* before the first STEP_AUTH: only HTTP/1.1 explains a refused handshake */
+    STEP_AUTH,  /* a read over gRPC, under our own certificate, which succeeds only with auth off */
     STEP_STATUS,
     STEP_VERSION, /* where there is no status: it shows that the client port is served */
     STEP_METRICS,
@@ -33,6 +35,7 @@ static inline bool step_waits_for_quorum(Step step)
 typedef struct Session {
     bool answered;
     bool auth_off, auth_on; /* as far as we know */
+    bool greeted, auth_test_failed;
     bool list_denied;
     bool gateway;            /* /v3 works, though its status call may be denied */
     const char *why_metrics; /* why there is no status, or NULL */
@@ -44,7 +47,7 @@ typedef struct Session {
     bool quota_asked;
     bool list_given;    /* by the last request for one */
     bool read_disturbs; /* the last read failed in a way that etcd logs */
-    Usec metrics_at, listed_at, login_at, disturbed_at;
+    Usec metrics_at, listed_at, login_at, auth_tested_at, disturbed_at;
     Usec rejected_until;
 } Session;
 
@@ -62,6 +65,7 @@ typedef struct Prober {
     char *token;
     HttpClient *client;
     HttpClient *aside; /* for /metrics while `client` is taken */
+    HttpClient *grpc;  /* for STEP_AUTH */
     sd_event_source *timer;
     Step step;
     Session session;

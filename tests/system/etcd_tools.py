@@ -98,7 +98,7 @@ class ScriptedEtcd:
     target = "etcd.scripted"
 
     def __init__(self):
-        self.requests, self._closing = [], threading.Event()
+        self.requests, self.tokens, self._closing = [], set(), threading.Event()
         scripted = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -107,6 +107,7 @@ class ScriptedEtcd:
 
             def do_GET(self):
                 self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                scripted.tokens.add(self.headers.get("Authorization"))
                 scripted.requests.append(self.path)
                 scripted._answer(self, scripted.replies.get(self.path, (404, b"404 page not found\n")))
 

@@ -178,6 +178,15 @@ def test_watching_leaves_no_trace(lab, gateway, seconds):
     assert_no_trace(agent_for(lab, cluster[0]), cluster, seconds, "True" if gateway else "Unknown")
 
 
+@pytest.mark.parametrize("cn", [None, "watcher"])
+def test_not_even_the_first_calls_are_logged(lab, secure, cn):
+    pair = secure.ca.issue("first", cn=cn, usages=["client"])
+    before = [len(member.log()) for member in secure]
+    agent = agent_for(lab, secure[0], cert_file=pair.cert, key_file=pair.key)
+    wait_condition(agent, secure[0], "Ready", "True")
+    assert not any("common name" in member.log()[length:] for member, length in zip(secure, before))
+
+
 @pytest.fixture(scope="module")
 def guarded(module_lab):
     cluster = module_lab.etcd(3, tls=True, flags={"bcrypt-cost": 4})
@@ -194,6 +203,28 @@ def test_with_auth_on_only_the_login_writes(lab, guarded, user):
     blind = not user and member.request("/readyz").status == 404
     assert ("cannot be seen" in agent.check(member.target)["message"]) == blind
     assert "sesame" not in agent.log() + agent.get("/v1/status").text + agent.metrics().text
+
+
+@pytest.mark.parametrize("auth_first", [True, False])
+def test_etcds_own_identity_is_never_borrowed(lab, auth_first):
+    cluster = lab.etcd(tls=True, start=False, flags={"bcrypt-cost": 4})
+    cluster.ca.issue("m0-server", cn="root", uid=cluster.uid)
+    member = cluster.start()[0]
+    if auth_first:
+        enable_auth(lab, cluster)
+    agent = agent_for(lab, member)
+    agent.wait_reason(member.target, "daemon", "Healthy")
+    if not auth_first:
+        assert "common name" not in member.log()
+        enable_auth(lab, cluster)
+    wait_until(lambda: "ignoring common name" in member.log(), "a call that etcd takes for nobody's")
+
+    def reads():
+        return member.metrics().value("grpc_server_handled_total", grpc_method="Range", grpc_code="OK")
+
+    allowed = 0 if auth_first else reads()
+    assert_no_trace(agent, cluster, 1, "Unknown" if auth_first and etcd_version() >= (3, 5, 28) else "True")
+    assert reads() == allowed
 
 
 def test_a_wrong_password_is_rejected_until_it_is_mended(lab, guarded):

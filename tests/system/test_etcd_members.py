@@ -1,7 +1,7 @@
 """Endpoints and the etcdadm conditions as a cluster changes, and replies that no real etcd gives."""
 import pytest
 from etcd_tools import HANG, HEADER, OWN_ID, ScriptedEtcd, endpoints, wait_condition, wait_endpoints
-from lab import etcd_version, holds, kube
+from lab import etcd_version, holds, kube, wait_until
 
 RESIZED, AVAILABLE = "EtcdClusterResizeCompleted", "EtcdEndpointsAvailable"
 STATUS, RANGE = "/v3/maintenance/status", "/v3/kv/range"
@@ -106,6 +106,28 @@ def test_large_ids_stay_exact_and_bad_urls_are_reported(lab, scripted):
     assert not wait_endpoints(agent, [scripted])["problems"]
     scripted.replies[STATUS]["errors"] = [f"memberID:{OWN_ID} alarm:CORRUPT "]
     agent.wait_reason(scripted.target, "daemon", "Alarm", message="CORRUPT on member ffffffffffffffff")
+
+
+def test_a_lost_leader_is_no_verdict_until_the_timeout(lab, scripted):
+    agent = lab.agent(scripted, config={"timeout": "60s"})
+    agent.wait_reason(scripted.target, "daemon", "Healthy")
+    del scripted.replies[STATUS]["leader"]
+    wait_until(lambda: agent.metrics().value("storvigil_etcd_has_leader") == 0, "the agent to see no leader")
+    assert agent.reasons_during(0.5, scripted.target) == {"Healthy"}
+    agent.reload({"timeout": "1s"})
+    agent.wait_reason(scripted.target, "daemon", "NoQuorum")
+
+
+def test_the_token_goes_to_no_unverified_address(lab, scripted):
+    other, password = lab.own(ScriptedEtcd()), lab.dir / "password"
+    password.write_text("open-sesame\n")
+    scripted.replies["/v3/auth/authenticate"] = {"token": "abc.1"}
+    scripted.replies["/v3/cluster/member/list"]["members"].append({"ID": "7", "name": "x", "clientURLs": [other.url]})
+    lab.agent(config=scripted.agent_config(user="watcher", password_file=password))
+    wait_until(lambda: "abc.1" in scripted.tokens, "the token to be used")
+    asked = len(other.requests)
+    wait_until(lambda: len(other.requests) > asked + 1, "the other member to be asked")
+    assert other.tokens == {None}
 
 
 def endless(handler):
