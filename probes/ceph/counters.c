@@ -135,8 +135,8 @@ static void define(Counters *counters, const char *group, const cJSON *definitio
     AUTO_BUFFER Buffer stem = {0};
     put_name(&stem, plain);
     if (type & TYPE_AVERAGE)
-        add_family(counters, key, stem.data, definition, "avgcount");
-    add_family(counters, key, stem.data, definition, type & TYPE_AVERAGE ? "sum" : NULL);
+        add_family(counters, key, buffer_text(&stem), definition, "avgcount");
+    add_family(counters, key, buffer_text(&stem), definition, type & TYPE_AVERAGE ? "sum" : NULL);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -189,7 +189,7 @@ static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instanc
         put_name(&name, label->string);
         const char *text = buffer_text(&name);
         if (!cJSON_IsString(label) || !*text || isdigit((unsigned char)*text) || text_after(text, "__") ||
-            taken.count > LABEL_LIMIT || strings_contain(&taken, text))
+            taken.count >= LABEL_LIMIT || strings_contain(&taken, text))
             continue;
         strings_add(&taken, text);
         buffer_puts(out, ",");
@@ -307,7 +307,7 @@ static void put_daemon_label(Buffer *out, const CounterSource *source, const Cou
         AUTO_FREE char *other = short_instance_id(sources[i].target);
         shared = &sources[i] != source && text_equal(other, id);
     }
-    put_label(out, "{instance_id", shared ? text_after(source->target, "rgw.") : id);
+    put_label(out, "{instance_id", shared ? source->target + strlen("rgw.") : id);
 }
 
 typedef struct Cursor {
