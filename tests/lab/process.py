@@ -64,8 +64,9 @@ class Process:
         if not self.comm or not self.running:
             return self.popen.pid
         for pid in family(self.popen.pid):
-            # The kit's launcher script bears the program's name too, until it has executed the real one.
-            if proc_status(pid)["Name"] == self.comm[:15] and Path(f"/proc/{pid}/exe").resolve().name != "dash":
+            # The kit's launcher script bears the program's name too, and radosgw 18 soon gives its name up.
+            executable = Path(f"/proc/{pid}/exe").resolve().name
+            if executable == self.comm or (proc_status(pid)["Name"] == self.comm[:15] and executable != "dash"):
                 return pid
         return None
 

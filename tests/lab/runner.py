@@ -22,7 +22,7 @@ def _parse():
                                      description=__doc__, allow_abbrev=False)
     parser.add_argument("--release", choices=kits.RELEASES, default=kits.DEFAULT_RELEASE,
                         help="the Debian release whose etcd and Ceph are used (%(default)s)")
-    parser.add_argument("-j", "--jobs", type=int, default=min(2 * len(os.sched_getaffinity(0)), 8),
+    parser.add_argument("-j", "--jobs", type=int, default=min(3 * len(os.sched_getaffinity(0)), 8),
                         help="files at a time (%(default)s)")
     parser.add_argument("--shell", nargs=argparse.REMAINDER, help="run this command in a sandbox instead of tests")
     return parser.parse_known_args()
@@ -82,8 +82,8 @@ class Runner:
         return counts
 
     def run(self, files, jobs):
-        # Long files first, so that the last to finish is a short one.
-        order = sorted(files, key=os.path.getsize, reverse=True)
+        # Those that start Ceph, then the long ones, so that the last to finish is a quick one.
+        order = sorted(files, key=lambda file: (".ceph(" in file.read_text(), file.stat().st_size), reverse=True)
         with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
             try:
                 return sum(pool.map(self.run_file, order, map(files.get, order)), collections.Counter())
