@@ -66,6 +66,9 @@ void ceph_survey_sockets(Survey *survey);
 void ceph_survey_directories(Survey *survey);   /* with claims */
 void etcd_survey_installations(Survey *survey); /* the same */
 
+/* The account rule. Any user can start a program called etcd, and be root in a user namespace of their own. */
+bool process_is_trusted(const Process *process, const Settings *settings);
+
 /* survey_processes() offers each process to these, with `discover` off too: a configured target still needs its
  * process. It then fills in `process`, `untrusted` and PLACE_CGROUP of what they added. */
 typedef struct Recognizer {

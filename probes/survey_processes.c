@@ -8,8 +8,7 @@
 
 static const Recognizer *const recognizers[] = {&ceph_recognizer, &etcd_recognizer};
 
-/* Any user can start a program called etcd, and be root in a user namespace of their own. */
-static bool is_trusted(const Settings *settings, const Process *process)
+bool process_is_trusted(const Process *process, const Settings *settings)
 {
     uid_t uid = process->owner.uid;
     if (uid != 0 && uid != geteuid() && !settings_is_daemon_account(settings, uid))
@@ -32,7 +31,7 @@ static void offer(Survey *survey, const Recognizer *recognizer, pid_t pid, const
         survey_failed(survey, r, PROC_PATH(pid, "stat"));
         return;
     }
-    bool trusted = is_trusted(survey->settings, &process);
+    bool trusted = process_is_trusted(&process, survey->settings);
     recognizer->recognize(survey, &process, comm, trusted);
 
     /* A recognizer may also drop what it added before, so go by what has no process yet. */

@@ -127,6 +127,7 @@ typedef struct Target {
     Kind kind;
     Place place;
     Process process;
+    pid_t disputed_by; /* a process that matches but fails the account rule; only the collector knows this */
     Report report;
     Result results[CHECK_COUNT];
     Maintenance maintenance; /* its own, or else the node's */

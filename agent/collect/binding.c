@@ -75,7 +75,7 @@ bool binding_set(Watch *watch, const Process *process)
         watch->poll_due = true;
     }
     target->process = now;
-    watch->peer_invisible = false;
+    watch->peer_invisible = watch->vetting_tried = false;
     watch_for_exit(watch);
     checks_request(watch);
     state_touch(watch->collector);
@@ -84,12 +84,15 @@ bool binding_set(Watch *watch, const Process *process)
 
 void binding_tick(Watch *watch)
 {
-    if (watch->target.process.pid == 0 || watch->exit_source)
+    /* A process that is stuck in its exit, as on a dead disk, never wakes its pidfd. */
+    bool must_look = watch->exit_suspected || !watch->exit_source;
+    watch->exit_suspected = false;
+    if (watch->target.process.pid == 0 || !must_look)
         return;
-    if (process_is_running(&watch->target.process))
-        watch_for_exit(watch);
-    else
+    if (!process_is_running(&watch->target.process))
         notice_exit(watch);
+    else if (!watch->exit_source)
+        watch_for_exit(watch);
 }
 
 void binding_refresh(Watch *watch)
@@ -100,7 +103,61 @@ void binding_refresh(Watch *watch)
     if (now.owner.uid != process->owner.uid)
         checks_request(watch);
     *process = now;
+    watch->vetting_tried = false;
     binding_note_account(watch);
+}
+
+typedef struct VettingJob {
+    Settings *settings;
+    Process process;
+    char *data_dir;
+    bool passed;
+} VettingJob;
+
+static void vetting_work(void *data)
+{
+    VettingJob *job = data;
+    struct stat status;
+    job->passed = process_is_trusted(&job->process, job->settings) ||
+                  (job->data_dir && stat(job->data_dir, &status) == 0 && status.st_uid == job->process.owner.uid);
+}
+
+static void vetting_done(void *data, void *owner)
+{
+    const VettingJob *job = data;
+    Watch *watch = owner;
+    watch->vetting_job = NULL;
+    if (job->passed)
+        watch->vetted = job->process;
+    binding_note_account(watch);
+    watch_touch(watch);
+}
+
+static void vetting_free(void *data)
+{
+    VettingJob *job = data;
+    settings_unref(job->settings);
+    free(job->data_dir);
+    free(job);
+}
+
+static const JobType vetting_job = {vetting_work, vetting_done, vetting_free, .urgent = true};
+
+/* Whoever can make a socket can be its peer, and must not be given a daemon's data for that. */
+static bool is_vetted(Watch *watch)
+{
+    const Process *process = &watch->target.process;
+    if (process->owner.uid == 0 ||
+        (process_same(&watch->vetted, process) && watch->vetted.owner.uid == process->owner.uid))
+        return true;
+    if (!watch->vetting_tried && !watch->vetting_job) {
+        VettingJob *job = NEW(VettingJob);
+        *job = (VettingJob){settings_ref(watch->host.settings), *process,
+                            xstrdup(watch->target.place.at[PLACE_DATA_DIR]), false};
+        watch->vetting_tried = true;
+        watch->vetting_job = job_start(watch->collector->jobs, &vetting_job, job, watch);
+    }
+    return false;
 }
 
 /* Repair goes by this. Root proves nothing, as Ceph starts as root; nor does a start that fails under a wrong user. */
@@ -113,6 +170,8 @@ void binding_note_account(Watch *watch)
     const char *owner = OWNER_TEXT(process->owner.uid == 0 ? (Owner){0} : process->owner);
     if (known && (text_equal(known, owner) || process->owner.uid == 0 ||
                   (!watch->contacts.answered && !text_equal(known, OWNER_TEXT((Owner){0})))))
+        return;
+    if (!is_vetted(watch))
         return;
     place_set(&watch->learned, PLACE_RAN_AS, owner);
     watch_locate(watch);

@@ -107,6 +107,7 @@ void checks_settle(Watch *watch, bool may_start)
 {
     /* The checks need what the daemon says first: its memory target, its account. */
     may_start = may_start && watch->target.results[CHECK_DAEMON].verdict.reason != REASON_PENDING;
+    may_start = may_start && !(watch->collector->once && watch->vetting_job);
     for (CheckId check = CHECK_DAEMON + 1; check < CHECK_COUNT; check++) {
         CheckRun *run = &watch->runs[check];
         if (!run->due || run->job)

@@ -10,6 +10,7 @@
 #include "agent/collect/node_conditions.h"
 
 #define HEARTBEAT SECOND
+#define FIRST_CHECKS_PATIENCE SECOND
 /* A long walk or a frozen disk must not hold /readyz back. */
 #define FIRST_CHECKS_PATIENCE SECOND
 
@@ -46,27 +47,23 @@ void collector_changed(Collector *collector)
     collector_touch(collector);
 }
 
-static bool daemons_are_judged(const Collector *collector)
+static bool any_is_pending(const Collector *collector, CheckId first, CheckId end)
 {
     EACH (watch, &collector->watches)
-        if ((*watch)->target.results[CHECK_DAEMON].verdict.reason == REASON_PENDING)
-            return false;
-    return true;
-}
-
-static bool first_checks_are_awaited(Collector *collector)
-{
-    Usec now = collector_now(collector);
-    if (collector->first_checks_due == 0)
-        collector->first_checks_due = now + FIRST_CHECKS_PATIENCE;
-    if (now >= collector->first_checks_due)
-        return false;
-    EACH (watch, &collector->watches)
-        if (watch_is_pending(*watch)) {
-            timer_arm_within(collector->deadline, collector->first_checks_due - now);
-            return true;
+        for (CheckId check = first; check < end; check++) {
+            const Result *result = &(*watch)->target.results[check];
+            if (result->present && result->verdict.reason == REASON_PENDING)
+                return true;
         }
     return false;
+}
+
+/* The other checks get a moment too, so that a ready node has no Pending ones; a long walk is not waited for. */
+static bool first_pass_ends(Collector *collector)
+{
+    return collector->daemons_judged_at != 0 &&
+           (!any_is_pending(collector, CHECK_DAEMON, CHECK_COUNT) ||
+            (!collector->once && collector_now(collector) - collector->daemons_judged_at >= FIRST_CHECKS_PATIENCE));
 }
 
 static Usec critical_for(const Target *target, CheckId check)
@@ -88,17 +85,20 @@ static int on_settle(UNUSED sd_event_source *source, void *userdata)
             announce_report(*watch);
         }
 
-    bool pass_ends = !snapshot->first_pass_over && collector->discovery.complete && daemons_are_judged(collector);
+    bool all_judged_now = collector->daemons_judged_at == 0 && collector->discovery.complete &&
+                          !any_is_pending(collector, CHECK_DAEMON, CHECK_DAEMON + 1);
+    if (all_judged_now)
+        collector->daemons_judged_at = collector_now(collector);
     EACH (item, &collector->watches) {
         Watch *watch = *item;
-        if (!(watch->touched && may_probe) && !pass_ends)
+        if (!(watch->touched && may_probe) && !all_judged_now)
             continue;
         watch->touched = false;
         if (collector->depth == DEPTH_ALL)
-            checks_settle(watch, !collector->once || snapshot->first_pass_over || pass_ends);
+            checks_settle(watch, !collector->once || collector->daemons_judged_at != 0);
         results_apply_ignore(watch);
     }
-    if (pass_ends && (collector->once || !first_checks_are_awaited(collector))) {
+    if (!snapshot->first_pass_over && first_pass_ends(collector)) {
         snapshot->first_pass_over = true;
         collector_changed(collector);
     }

@@ -51,11 +51,12 @@ typedef struct Watch {
 
     Place learned;                           /* by discovery; the target's place is the configuration laid over this */
     const Sighting *sightings[ORIGIN_COUNT]; /* only during reconcile() */
+    Process located;                         /* the process that `learned` came from */
+    char *former_name;                       /* until its maintenance has moved to the new one */
     bool configured, expected, claimed;
     bool seen_running;
     bool remembered;     /* it has answered, so it stays a target with no sign of it left */
     bool shadowed;       /* another target's process has its port */
-    pid_t disputed_by;   /* a matching process that is not believed */
     bool peer_invisible; /* its socket's process is outside our pid namespace */
     Usec absent_for;
 
@@ -65,6 +66,10 @@ typedef struct Watch {
     bool poll_due;
     Contacts contacts;
     sd_event_source *exit_source;
+    bool exit_suspected;
+    Process vetted; /* the process, with the account that passed the account rule */
+    bool vetting_tried;
+    Job *vetting_job;
     Job *activity_job;
     pid_t last_pid;
     uint64_t proven_start_ticks; /* of the last process that answered */
@@ -128,10 +133,11 @@ struct Collector {
 
     Snapshot snapshot; /* its targets are those of `watches` */
     LIST(Watch *) watches;
-    Strings gone; /* retired or forgotten, oldest first */
+    Strings gone; /* the names of retired and forgotten targets, and such etcds' data directories; oldest first */
 
     sd_event_source *settle, *tick, *deadline;
     bool node_touched;
+    Usec daemons_judged_at;
     Usec born_at, read_at, paused;                        /* monotonic; see collector_now() */
     Usec ticked_at, next_poll, next_heartbeat, next_host; /* as all other times here, on collector_now() */
     Usec first_checks_due;
@@ -190,6 +196,8 @@ void collector_changed(Collector *collector);
 
 /* roster.c: the set of targets. */
 Watch *roster_find(const Collector *collector, const char *name);
+/* The targets that a sighting of this name could be. It holds until the set changes. */
+Targets roster_kin(const Collector *collector, Kind kind, const char *name);
 Watch *roster_add(Collector *collector, Kind kind, const char *name); /* NULL past TARGET_LIMIT */
 void roster_rename(Watch *watch, const char *name);
 /* The watch is freed by roster_sweep(). With a `reason` there is an event. */
@@ -200,6 +208,8 @@ bool watch_is_running(const Watch *watch);
 bool watch_is_pending(const Watch *watch); /* in any check */
 /* For a process that is known to be the daemon itself. */
 void watch_saw_running(Watch *watch);
+/* The same name now means another daemon: nothing that the old one said still holds. */
+void watch_start_afresh(Watch *watch);
 /* Makes the target's place anew from what was learned and what is configured. */
 void watch_locate(Watch *watch);
 
@@ -254,6 +264,10 @@ void announce_report(Watch *watch);
 void lifecycle_read_requests(Collector *collector);
 void lifecycle_tick(Collector *collector, Usec span);
 void lifecycle_apply(Collector *collector);
+/* Has the target take over the maintenance of a name that is going out of use. */
+void lifecycle_inherit(Watch *watch, const char *name);
+/* Whether this is what a retired or forgotten target left behind. */
+bool lifecycle_is_gone(const Collector *collector, const Sighting *sighting);
 
 /* state.c: the state file. state_json.c: what is in it. */
 void state_load(Collector *collector);

@@ -17,6 +17,21 @@ static void on_connected(ProbeHost *host, pid_t peer)
         binding_set(watch, &process);
 }
 
+/* A port does not tell whose it is. Only a later scan shows that no other etcd has taken it. */
+static bool answer_may_be_anothers(const Watch *watch)
+{
+    return watch->target.kind == KIND_ETCD && watch->target.process.pid == 0 && !watch->configured &&
+           watch->contacts.answered && watch->collector->discovery.scanned_at <= watch->contacts.answered_at;
+}
+
+/* It does not listen; or we cannot tell, and its process has ended. */
+static bool is_missing(const Watch *watch)
+{
+    const Contacts *contacts = &watch->contacts;
+    return contacts->refusals > 0 || (contacts->heard && contacts->outcome.contact == CONTACT_BLIND &&
+                                      watch->target.process.pid == 0 && watch->last_pid != 0);
+}
+
 static void on_concluded(ProbeHost *host, const Outcome *outcome)
 {
     Watch *watch = watch_of_host(host);
@@ -26,6 +41,7 @@ static void on_concluded(ProbeHost *host, const Outcome *outcome)
     /* The last words of a process that has been replaced, or of one that is going, whose exit is the news. */
     if (watch->probe_outdated || (refused && bound && !process_is_running(&watch->target.process))) {
         contacts->waiting = false;
+        watch->exit_suspected = true;
         return;
     }
     if (refused && !bound && contacts->answered) {
@@ -43,10 +59,10 @@ static void on_concluded(ProbeHost *host, const Outcome *outcome)
         contacts->answered_at = collector_now(collector);
         binding_refresh(watch);
         state_touch(collector);
-        if (!collector->once && (!bound || !watch->seen_running))
+        if (answer_may_be_anothers(watch) || (!collector->once && (!bound || !watch->seen_running)))
             discovery_request(collector, SOURCE_PROCESSES);
     }
-    if (outcome->established || (contacts->answered && watch->seen_running))
+    if ((outcome->established && !answer_may_be_anothers(watch)) || (contacts->answered && watch->seen_running))
         watch_saw_running(watch);
     watch_touch(watch);
 }
@@ -83,6 +99,7 @@ static void drop_probe(Watch *watch)
 void daemon_clear(Watch *watch)
 {
     drop_probe(watch);
+    job_abandon(TAKE(watch->vetting_job));
     sd_event_source_disable_unref(TAKE(watch->exit_source));
 }
 
@@ -129,7 +146,7 @@ void daemon_tick(Watch *watch)
         watch->activity_job = job_start(collector->jobs, &activity_job, job, watch);
     }
     /* For a successor, or for the socket of a process that does not listen yet. */
-    if (contacts->refusals > 0 && !target_is_dormant(&watch->target))
+    if (is_missing(watch) && !target_is_dormant(&watch->target))
         discovery_request_unless_running(collector, SOURCE_PROCESSES);
 }
 
@@ -171,14 +188,14 @@ static Absence find_absence(const Watch *watch, bool needs_fresh_scan, Usec now,
     const Collector *collector = watch->collector;
     const Error *problem = &collector->discovery.sources[SOURCE_PROCESSES].findings.problem;
     Usec scanned_at = collector->discovery.scanned_at;
-    if (watch->disputed_by != 0)
+    if (watch->target.disputed_by != 0)
         return error_set(doubt, ABSENCE_DISPUTED,
                          "process %d matches, but is not root's or a daemon account's, or is in a user namespace; "
                          "if it is the daemon, set `owner`",
-                         watch->disputed_by);
+                         watch->target.disputed_by);
     if (watch->peer_invisible)
         return error_set(doubt, ABSENCE_DISPUTED, "its process is not visible from the agent's pid namespace");
-    if (scanned_at == 0 || scanned_at < watch->gone_at ||
+    if (!collector->discovery.complete || scanned_at == 0 || scanned_at < watch->gone_at ||
         (needs_fresh_scan && elapsed(now, scanned_at) > collector_patience(collector)))
         return ABSENCE_UNCHECKED;
     *doubt = *problem;
@@ -198,7 +215,7 @@ static Verdict judge(Watch *watch, Usec now)
         .last_pid = watch->last_pid,
         .answered = contacts->answered,
         .address = url ? url : socket,
-        .outcome = contacts->heard ? &contacts->outcome : NULL,
+        .outcome = contacts->heard && !answer_may_be_anothers(watch) ? &contacts->outcome : NULL,
         .refusals = contacts->refusals,
         .silent_for = contacts->waiting ? elapsed(now, contacts->waiting_since) : 0,
         .effort = contacts->effort,
@@ -219,7 +236,7 @@ static Verdict judge(Watch *watch, Usec now)
             facts.previous_stood_for = age;
     } else {
         facts.absence = find_absence(watch, !facts.leftover && !facts.pod_left, now, &doubt);
-        if (facts.absence == ABSENCE_UNCHECKED && contacts->refusals > 0)
+        if (facts.absence == ABSENCE_UNCHECKED && is_missing(watch))
             discovery_request_unless_running(watch->collector, SOURCE_PROCESSES);
     }
     if (contacts->waiting && facts.silent_for < watch->host.settings->timeout)
@@ -241,14 +258,15 @@ void daemon_settle(Watch *watch)
     /* A single pass may have waited long for a stuck source, and the daemon has not been asked yet. */
     if (!watch->probe)
         watch->judged_at = now;
-    drive_probe(watch);
+    if (target->kind != KIND_ETCD || watch->configured || target->process.pid != 0 || collector->discovery.complete)
+        drive_probe(watch);
     now = collector_now(collector);
     Verdict result = judge(watch, now);
     if (result.reason != REASON_PENDING) {
         watch->judged_at = now;
         result_set(watch, CHECK_DAEMON, &result);
     } else if (elapsed(now, watch->judged_at) > collector_patience(collector)) {
-        result = verdict(REASON_STALE, "no news for %s: reading the process list is stuck",
+        result = verdict(REASON_STALE, "no news for %s: look for a frozen disk or mount",
                          DURATION(elapsed(now, watch->judged_at)));
         result_set(watch, CHECK_DAEMON, &result);
     } else if (!target_is_live(target)) {

@@ -38,10 +38,36 @@ typedef struct SurveyJob {
     Survey survey;
 } SurveyJob;
 
+static bool is_configured_as(const Settings *settings, const char *data_dir)
+{
+    EACH (entry, &settings->entries)
+        if (text_equal(entry->place.at[PLACE_DATA_DIR], data_dir))
+            return true;
+    return false;
+}
+
+/* Discovered paths are canonical, and a configured one may lead through links. Places are compared as text. */
+static void spell_as_configured(Sighting *sighting, const Settings *settings)
+{
+    const char *found = sighting->place.at[PLACE_DATA_DIR];
+    if (sighting->kind != KIND_ETCD || !found || is_configured_as(settings, found))
+        return;
+    EACH (entry, &settings->entries) {
+        const char *written = entry->kind == KIND_ETCD ? entry->place.at[PLACE_DATA_DIR] : NULL;
+        AUTO_FREE char *canonical = written ? realpath(written, NULL) : NULL;
+        if (text_equal(canonical, found)) {
+            place_set(&sighting->place, PLACE_DATA_DIR, written);
+            return;
+        }
+    }
+}
+
 static void survey_work(void *data)
 {
     SurveyJob *job = data;
     sources[job->id].survey(&job->survey);
+    EACH (sighting, &job->survey.found)
+        spell_as_configured(sighting, job->settings);
 }
 
 static void survey_free(void *data)

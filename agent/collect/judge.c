@@ -37,7 +37,7 @@ static Verdict pending(void)
 static Verdict judge_absence(const DaemonFacts *facts)
 {
     if (facts->url_only && facts->absence != ABSENCE_DISPUTED) {
-        bool down = facts->once || facts->refusals >= REFUSALS_UNTIL_DOWN;
+        bool down = facts->once || facts->refusals >= REFUSALS_UNTIL_DOWN || facts->previous == REASON_DOWN;
         return verdict(down ? REASON_DOWN : REASON_UNRESPONSIVE,
                        "%s refuses connections: start etcd, or correct its `url`", facts->address);
     }
@@ -78,6 +78,10 @@ static Verdict judge_contact(const DaemonFacts *facts, const Settings *settings)
 {
     if (facts->silent_for >= settings->timeout)
         return judge_silence(facts, settings);
+    /* That we could not ask it matters little once its process has ended and no other has come. */
+    if (facts->outcome && facts->outcome->contact == CONTACT_BLIND && facts->pid == 0 && facts->last_pid != 0 &&
+        facts->absence == ABSENCE_PROVEN && !facts->url_only)
+        return judge_absence(facts);
     if (facts->outcome && facts->outcome->contact != CONTACT_REFUSED)
         return facts->outcome->verdict;
     if (facts->pid == 0)

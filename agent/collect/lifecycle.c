@@ -18,9 +18,29 @@ static void bury(Collector *collector, const char *name)
     state_touch(collector);
 }
 
-static bool apply_maintenance(Collector *collector, const char *name, Maintenance *current, bool quiet, Usec wall)
+/* An etcd's directory does not tell its name, and would come back under another. */
+bool lifecycle_is_gone(const Collector *collector, const Sighting *sighting)
 {
-    Maintenance wanted = control_maintenance(&collector->control.requests, name, wall);
+    return strings_contain(&collector->gone, sighting->name) ||
+           strings_contain(&collector->gone, sighting->place.at[PLACE_DATA_DIR]);
+}
+
+void lifecycle_inherit(Watch *watch, const char *name)
+{
+    text_replace(&watch->former_name, name);
+    lifecycle_read_requests(watch->collector);
+}
+
+static Maintenance maintenance_of(const Watch *watch, Usec wall)
+{
+    const Control *requests = &watch->collector->control.requests;
+    Maintenance own = control_maintenance(requests, watch->target.name, wall);
+    return own.on || !watch->former_name ? own : control_maintenance(requests, watch->former_name, wall);
+}
+
+static bool apply_maintenance(Collector *collector, const char *name, Maintenance *current, Maintenance wanted,
+                              bool quiet)
+{
     if (wanted.on == current->on &&
         (!wanted.on || (wanted.until == current->until && text_equal(wanted.reason, current->reason))))
         return false;
@@ -40,6 +60,8 @@ void lifecycle_apply(Collector *collector)
         Watch *watch = roster_find(collector, *name);
         if (watch && (watch_is_running(watch) || watch->configured || watch->expected))
             continue;
+        if (watch && watch->target.kind == KIND_ETCD && watch->target.place.at[PLACE_DATA_DIR])
+            bury(collector, watch->target.place.at[PLACE_DATA_DIR]);
         if (watch)
             roster_drop(watch, "Forgotten", "dropped by `storvigil forget`");
         bury(collector, *name);
@@ -49,10 +71,12 @@ void lifecycle_apply(Collector *collector)
     Usec wall = clock_wall();
     Maintenance *node = &collector->snapshot.maintenance;
     /* The node's own event covers its targets. */
-    bool covered = apply_maintenance(collector, NULL, node, false, wall) || node->on;
+    bool covered = apply_maintenance(collector, NULL, node,
+                                     control_maintenance(&collector->control.requests, NULL, wall), false) ||
+                   node->on;
     EACH (item, &collector->watches) {
         Target *target = &(*item)->target;
-        if (apply_maintenance(collector, target->name, &target->maintenance, covered, wall))
+        if (apply_maintenance(collector, target->name, &target->maintenance, maintenance_of(*item, wall), covered))
             checks_restart(*item);
     }
 }
@@ -84,8 +108,21 @@ typedef struct ControlJob {
     char *state_dir;
     int inotify;
     int result;
+    Strings from, to; /* renamed targets */
     Control requests;
 } ControlJob;
+
+static int move_maintenance(ControlJob *job, const char *from, const char *to)
+{
+    Maintenance held = control_own_maintenance(&job->requests, from, clock_wall());
+    if (!held.on)
+        return 0;
+    int r = control_set_maintenance(job->state_dir, to, &held);
+    if (r == 0)
+        r = control_set_maintenance(job->state_dir, from, &(Maintenance){0});
+    control_clear(&job->requests);
+    return r < 0 ? r : control_read(job->state_dir, &job->requests);
+}
 
 static void control_work(void *data)
 {
@@ -93,6 +130,8 @@ static void control_work(void *data)
     AUTO_FREE char *directory = xasprintf("%s/" CONTROL_DIRECTORY, job->state_dir);
     survey_watch(&(Survey){.inotify = job->inotify}, directory);
     job->result = control_read(job->state_dir, &job->requests);
+    for (size_t i = 0; job->result == 0 && i < job->from.count; i++)
+        job->result = move_maintenance(job, job->from.items[i], job->to.items[i]);
 }
 
 static void control_done(void *data, void *owner)
@@ -115,9 +154,12 @@ static void control_done(void *data, void *owner)
     job->requests = (Control){0};
     if (collector->control.requests.forgotten.count > 0)
         state_touch(collector); /* saving is what takes a request away */
-    if (!collector->control.known)
-        EACH (watch, &collector->watches)
+    EACH (watch, &collector->watches) {
+        if (strings_contain(&job->from, (*watch)->former_name))
+            text_replace(&(*watch)->former_name, NULL);
+        if (!collector->control.known)
             checks_request(*watch);
+    }
     collector->control.known = true;
     lifecycle_apply(collector);
 }
@@ -126,6 +168,8 @@ static void control_free(void *data)
 {
     ControlJob *job = data;
     control_clear(&job->requests);
+    strings_clear(&job->from);
+    strings_clear(&job->to);
     free(job->state_dir);
     free(job);
 }
@@ -140,5 +184,10 @@ void lifecycle_read_requests(Collector *collector)
     ControlJob *job = NEW(ControlJob);
     job->state_dir = xstrdup(collector->config->settings->state_dir);
     job->inotify = collector->discovery.inotify;
+    EACH (watch, &collector->watches)
+        if ((*watch)->former_name && !collector->once) {
+            strings_add(&job->from, (*watch)->former_name);
+            strings_add(&job->to, (*watch)->target.name);
+        }
     collector->control.job = job_start(collector->jobs, &control_job, job, collector);
 }

@@ -13,11 +13,6 @@ static void keep_only_the_target(Collector *collector)
     roster_sweep(collector);
 }
 
-static bool is_at_work(const Watch *watch, bool may_wait_for_probe)
-{
-    return watch_is_pending(watch) || watch->touched || (may_wait_for_probe && daemon_is_busy(watch));
-}
-
 static void on_settled(Collector *collector)
 {
     bool patient = clock_monotonic() - collector->born_at < 3 * collector->config->settings->timeout;
@@ -27,7 +22,8 @@ static void on_settled(Collector *collector)
         if (!collector->snapshot.first_pass_over)
             return;
         EACH (watch, &collector->watches)
-            if (is_at_work(*watch, patient && (collector->depth == DEPTH_ALL || !collector->only)))
+            if ((*watch)->touched ||
+                (patient && (collector->depth == DEPTH_ALL || !collector->only) && daemon_is_busy(*watch)))
                 return;
     }
     collector->phase = PHASE_ENDED;

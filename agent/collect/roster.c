@@ -1,37 +1,74 @@
 /* The set of targets, and each one's place. */
+#include <string.h>
+
 #include "agent/collect/affinity.h"
 #include "agent/collect/collector.h"
 
-Watch *roster_find(const Collector *collector, const char *name)
+/* Where `name` is or would be among the snapshot's targets, which are kept sorted. */
+static size_t position_of(const Collector *collector, const char *name)
 {
-    EACH (watch, &collector->watches)
-        if (!(*watch)->dropped && text_equal((*watch)->target.name, name))
-            return *watch;
-    return NULL;
+    size_t low = 0, high = collector->snapshot.targets.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(collector->snapshot.targets.items[middle]->name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-static void roster_changed(Collector *collector)
+Watch *roster_find(const Collector *collector, const char *name)
 {
-    collector->snapshot.targets.count = 0;
-    EACH (watch, &collector->watches)
-        if (!(*watch)->dropped)
-            *LIST_ADD(&collector->snapshot.targets) = &(*watch)->target;
-    snapshot_sort(&collector->snapshot);
+    const Targets *all = &collector->snapshot.targets;
+    size_t at = position_of(collector, name);
+    return at < all->count && text_equal(all->items[at]->name, name) ? watch_of(all->items[at]) : NULL;
+}
+
+Targets roster_kin(const Collector *collector, Kind kind, const char *name)
+{
+    const Targets *all = &collector->snapshot.targets;
+    const char *prefix = kind == KIND_ETCD ? kind_name(kind) : name;
+    size_t first = position_of(collector, prefix), end = first;
+    while (end < all->count && text_after(all->items[end]->name, prefix))
+        end++;
+    return end > first ? (Targets){all->items + first, end - first} : (Targets){0};
+}
+
+static void enlist(Watch *watch, const char *name)
+{
+    Collector *collector = watch->collector;
+    Targets *all = &collector->snapshot.targets;
+    TEXT_COPY(watch->target.name, name);
+    size_t at = position_of(collector, watch->target.name);
+    *LIST_ADD(all) = NULL;
+    memmove(all->items + at + 1, all->items + at, (all->count - 1 - at) * sizeof(Target *));
+    all->items[at] = &watch->target;
+    strings_remove(&collector->gone, name);
+    collector->counters_changed = true;
+    collector_changed(collector);
+    watch_touch(watch);
+}
+
+static void delist(Watch *watch)
+{
+    Collector *collector = watch->collector;
+    Targets *all = &collector->snapshot.targets;
+    size_t at = position_of(collector, watch->target.name);
+    memmove(all->items + at, all->items + at + 1, (--all->count - at) * sizeof(Target *));
     collector->counters_changed = true;
     collector_changed(collector);
 }
 
 Watch *roster_add(Collector *collector, Kind kind, const char *name)
 {
-    if (collector->snapshot.targets.count >= TARGET_LIMIT) {
-        collector->discovery.crowded = true;
+    if (collector->snapshot.targets.count >= TARGET_LIMIT)
         return NULL;
-    }
     Watch *watch = NEW(Watch);
     watch->collector = collector;
     watch->target.kind = kind;
     *LIST_ADD(&collector->watches) = watch;
-    roster_rename(watch, name);
+    enlist(watch, name);
     daemon_init(watch);
     checks_request(watch);
     return watch;
@@ -39,19 +76,21 @@ Watch *roster_add(Collector *collector, Kind kind, const char *name)
 
 void roster_rename(Watch *watch, const char *name)
 {
-    TEXT_COPY(watch->target.name, name);
-    strings_remove(&watch->collector->gone, name);
-    roster_changed(watch->collector);
-    watch_touch(watch);
+    AUTO_FREE char *former = xstrdup(watch->target.name);
+    delist(watch);
+    enlist(watch, name);
+    lifecycle_inherit(watch, former);
 }
 
 void roster_drop(Watch *watch, const char *reason, const char *message)
 {
+    if (watch->dropped)
+        return;
     if (reason)
         announce(watch->collector,
                  (Event){.type = "target", .target = watch->target.name, .reason = reason, .message = message});
     watch->dropped = true;
-    roster_changed(watch->collector);
+    delist(watch);
 }
 
 static void watch_free(Watch *watch)
@@ -62,6 +101,7 @@ static void watch_free(Watch *watch)
     target_clear(&watch->target);
     free(watch->announced.members);
     free(watch->announced.facts);
+    free(watch->former_name);
     free(watch->announced.conditions.items);
     strings_clear(&watch->announced.endpoints);
     free(watch);
@@ -109,6 +149,14 @@ void watch_saw_running(Watch *watch)
     binding_note_account(watch);
 }
 
+void watch_start_afresh(Watch *watch)
+{
+    place_clear(&watch->learned);
+    report_clear(&watch->target.report);
+    watch->probe_outdated = true;
+    collector_changed(watch->collector);
+}
+
 void watch_locate(Watch *watch)
 {
     const Settings *settings = watch->collector->config->settings;
@@ -124,6 +172,9 @@ void watch_locate(Watch *watch)
         place_set(&place, PLACE_URL, watch->learned.at[PLACE_URL]);
     else if (entry && entry->place.at[PLACE_URL] && places_differ(&entry->place, &watch->learned, PLACE_URL))
         place_set(&place, PLACE_SOCKET, entry->place.at[PLACE_SOCKET]);
+    /* The operator knows the client port, and need not know that it speaks only gRPC. */
+    if (watch->learned.at[PLACE_URL] && urls_share_port(place.at[PLACE_URL], watch->learned.at[PLACE_GRPC_URL]))
+        place_set(&place, PLACE_URL, watch->learned.at[PLACE_URL]);
 
     if (!place_equal(&place, old)) {
         if (!text_equal(place.at[PLACE_SOCKET], old->at[PLACE_SOCKET]) ||

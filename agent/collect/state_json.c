@@ -77,6 +77,7 @@ static void restore_process(Watch *watch, const Target *saved, const cJSON *obje
 {
     if (same_boot && saved->process.pid != 0 && binding_set(watch, &saved->process)) {
         watch->contacts.answered = json_get_bool(object, "processAnswered");
+        watch->located = watch->target.process;
         return;
     }
     binding_forget(watch, same_boot ? &saved->process : &(Process){0});

@@ -9,6 +9,8 @@
 #define SNAPSHOT_LIFE (5 * SECOND)
 #define TARGET_LIMIT 2048
 
+typedef LIST(Target *) Targets;
+
 typedef struct Snapshot {
     char node[256];
     char agent_version[VERSION_SIZE];
@@ -25,7 +27,7 @@ typedef struct Snapshot {
     } reload;
     Maintenance maintenance; /* the node's */
     Conditions conditions;
-    LIST(Target *) targets; /* sorted by name */
+    Targets targets; /* sorted by name */
 } Snapshot;
 
 /* The status document, which holds all of a snapshot but the fields of a place that are not shown. */

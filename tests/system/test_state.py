@@ -4,6 +4,7 @@ import random
 import time
 
 import pytest
+from identity import wait_past
 from lab import osd_replies, run, wait_until
 
 
@@ -41,7 +42,7 @@ def test_kills_at_random_moments_lose_nothing(lab, osd, kills):
     agent.cli("maintenance", "on", "osd.5", "--reason", "new disk", code=0)
     before = times(settled(agent))
     wait_until(lambda: times(saved(agent)) == before, "the save")
-    wait_until(lambda: time.strftime("%FT%TZ", time.gmtime()) > max(before.values()), "a later second")
+    wait_past(max(before.values()))
 
     dice = random.Random(19926)
     for _ in range(kills):
