@@ -53,7 +53,8 @@ void name_with_suffix(char name[NAME_SIZE], const Sighting *newcomer, const Plac
     snprintf(name, NAME_SIZE, "%.*s@%08x", NAME_SIZE - NAME_SUFFIX_SIZE, newcomer->name, (unsigned)digits);
 }
 
-bool urls_share_port(const char *a, const char *b)
+/* Any two hosts may be this one, but for two addresses of the loopback range. */
+static bool urls_share_port(const char *a, const char *b)
 {
     const char *host_a = a ? strstr(a, "://") : NULL, *host_b = b ? strstr(b, "://") : NULL;
     if (!host_a || !host_b)

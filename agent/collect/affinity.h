@@ -17,8 +17,6 @@ typedef enum Affinity {
 Affinity affinity(const Target *target, const Sighting *sighting);
 /* For two etcds, by their places alone. */
 Affinity etcd_affinity(const Place *a, const Place *b);
-/* Any two hosts may be this one, but for two addresses of the loopback range. Either may be NULL. */
-bool urls_share_port(const char *a, const char *b);
 bool etcd_shares_port(const Place *a, const Place *b);
 bool etcd_asks_grpc_port(const Place *asking, const Place *daemon);
 /* Whether both know this field, and disagree. */

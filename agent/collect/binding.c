@@ -64,8 +64,8 @@ bool binding_set(Watch *watch, const Process *process)
     Target *target = &watch->target;
     if (process_same(&target->process, process))
         return true;
-    Process now = {0};
-    if (process_read(process->pid, &now) < 0 || !process_same(&now, process))
+    Process now = *process; /* a failure to look is no sign of death */
+    if (process_read(process->pid, &now) == -ESRCH || !process_same(&now, process))
         return false;
 
     binding_release(watch);

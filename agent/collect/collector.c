@@ -10,7 +10,6 @@
 #include "agent/collect/node_conditions.h"
 
 #define HEARTBEAT SECOND
-#define FIRST_CHECKS_PATIENCE SECOND
 /* A long walk or a frozen disk must not hold /readyz back. */
 #define FIRST_CHECKS_PATIENCE SECOND
 
@@ -58,7 +57,7 @@ static bool any_is_pending(const Collector *collector, CheckId first, CheckId en
     return false;
 }
 
-/* The other checks get a moment too, so that a ready node has no Pending ones; a long walk is not waited for. */
+/* The other checks get a moment too, so that a ready node has no Pending ones. */
 static bool first_pass_ends(Collector *collector)
 {
     return collector->daemons_judged_at != 0 &&
@@ -87,8 +86,10 @@ static int on_settle(UNUSED sd_event_source *source, void *userdata)
 
     bool all_judged_now = collector->daemons_judged_at == 0 && collector->discovery.complete &&
                           !any_is_pending(collector, CHECK_DAEMON, CHECK_DAEMON + 1);
-    if (all_judged_now)
+    if (all_judged_now) {
         collector->daemons_judged_at = collector_now(collector);
+        timer_arm_within(collector->deadline, FIRST_CHECKS_PATIENCE);
+    }
     EACH (item, &collector->watches) {
         Watch *watch = *item;
         if (!(watch->touched && may_probe) && !all_judged_now)

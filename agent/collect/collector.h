@@ -140,16 +140,16 @@ struct Collector {
     Usec daemons_judged_at;
     Usec born_at, read_at, paused;                        /* monotonic; see collector_now() */
     Usec ticked_at, next_poll, next_heartbeat, next_host; /* as all other times here, on collector_now() */
-    Usec first_checks_due;
 
     struct {
         Source sources[SOURCE_COUNT];
         int inotify;
         sd_event_source *inotify_source, *inotify_timer, *reconcile_timer;
-        bool complete;   /* every source has been taken in, or waited for long enough */
-        bool failing;    /* some source is */
-        bool crowded;    /* the last reconcile() had to leave a target out */
-        Usec scanned_at; /* when the last process scan that was taken in began, or 0 */
+        bool complete;      /* every source has been taken in, or waited for long enough */
+        bool failing;       /* some source has failed or is stuck */
+        bool crowded;       /* the last reconcile() had to leave a target out */
+        Usec scanned_at;    /* when the last process scan that was taken in began, or 0 */
+        Error scan_problem; /* of that scan */
     } discovery;
 
     struct {
@@ -205,7 +205,6 @@ void roster_drop(Watch *watch, const char *reason, const char *message);
 void roster_sweep(Collector *collector);
 void watch_touch(Watch *watch);
 bool watch_is_running(const Watch *watch);
-bool watch_is_pending(const Watch *watch); /* in any check */
 /* For a process that is known to be the daemon itself. */
 void watch_saw_running(Watch *watch);
 /* The same name now means another daemon: nothing that the old one said still holds. */

@@ -186,7 +186,7 @@ static void drive_probe(Watch *watch)
 static Absence find_absence(const Watch *watch, bool needs_fresh_scan, Usec now, Error *doubt)
 {
     const Collector *collector = watch->collector;
-    const Error *problem = &collector->discovery.sources[SOURCE_PROCESSES].findings.problem;
+    const Error *problem = &collector->discovery.scan_problem;
     Usec scanned_at = collector->discovery.scanned_at;
     if (watch->target.disputed_by != 0)
         return error_set(doubt, ABSENCE_DISPUTED,

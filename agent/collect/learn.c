@@ -10,7 +10,7 @@ static void learn_process(Round *round, Watch *watch)
     if (sighting)
         watch->vetted = sighting->process;
     /* Only the scan vouches for a process that has never answered and holds no socket. */
-    else if (round->whole && !collector->snapshot.discovery_problem[0] && !watch->contacts.answered &&
+    else if (round->whole && !collector->discovery.scan_problem.text[0] && !watch->contacts.answered &&
              !watch->contacts.waiting && !watch->sightings[ORIGIN_SOCKET])
         binding_release(watch);
 
@@ -154,7 +154,7 @@ static void absorb_spare(Collector *collector, Watch *watch)
 
 static void drop_if_unfounded(Round *round, Watch *watch)
 {
-    if (watch->configured || watch->expected || !round->whole || round->collector->snapshot.discovery_problem[0])
+    if (watch->configured || watch->expected || !round->whole || round->collector->discovery.failing)
         return;
     for (Origin origin = round->settings->discover ? ORIGIN_PROCESS : ORIGIN_SOCKET; origin < ORIGIN_CLAIM; origin++)
         if (watch->sightings[origin])

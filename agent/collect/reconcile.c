@@ -231,8 +231,10 @@ void reconcile(Collector *collector)
 {
     Round round = {.collector = collector, .settings = collector->config->settings, .whole = true};
     const Findings *scan = &collector->discovery.sources[SOURCE_PROCESSES].findings;
-    if (scan->known)
+    if (scan->known) {
         collector->discovery.scanned_at = scan->begun_at;
+        collector->discovery.scan_problem = scan->problem;
+    }
     collector->discovery.crowded = false;
     sort_into_piles(&round);
     EACH (watch, &collector->watches)

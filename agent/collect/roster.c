@@ -62,8 +62,10 @@ static void delist(Watch *watch)
 
 Watch *roster_add(Collector *collector, Kind kind, const char *name)
 {
-    if (collector->snapshot.targets.count >= TARGET_LIMIT)
+    if (collector->snapshot.targets.count >= TARGET_LIMIT) {
+        collector->discovery.crowded = true;
         return NULL;
+    }
     Watch *watch = NEW(Watch);
     watch->collector = collector;
     watch->target.kind = kind;
@@ -130,16 +132,6 @@ bool watch_is_running(const Watch *watch)
     return watch->target.process.pid != 0 || (contacts->heard && contacts->outcome.contact == CONTACT_ANSWERED);
 }
 
-bool watch_is_pending(const Watch *watch)
-{
-    for (CheckId check = 0; check < CHECK_COUNT; check++) {
-        const Result *result = &watch->target.results[check];
-        if (result->present && result->verdict.reason == REASON_PENDING)
-            return true;
-    }
-    return false;
-}
-
 void watch_saw_running(Watch *watch)
 {
     if (!watch->seen_running || (watch->contacts.answered && !watch->remembered))
@@ -172,9 +164,6 @@ void watch_locate(Watch *watch)
         place_set(&place, PLACE_URL, watch->learned.at[PLACE_URL]);
     else if (entry && entry->place.at[PLACE_URL] && places_differ(&entry->place, &watch->learned, PLACE_URL))
         place_set(&place, PLACE_SOCKET, entry->place.at[PLACE_SOCKET]);
-    /* The operator knows the client port, and need not know that it speaks only gRPC. */
-    if (watch->learned.at[PLACE_URL] && urls_share_port(place.at[PLACE_URL], watch->learned.at[PLACE_GRPC_URL]))
-        place_set(&place, PLACE_URL, watch->learned.at[PLACE_URL]);
 
     if (!place_equal(&place, old)) {
         if (!text_equal(place.at[PLACE_SOCKET], old->at[PLACE_SOCKET]) ||
