@@ -89,10 +89,9 @@ int text_to_u64(const char *text, uint64_t *ret)
 
 const char *text_field(const char *text, const char *key)
 {
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
-        const char *rest = text_after(line, key);
-        if (rest && isblank((unsigned char)*rest))
+    for (const char *at = text; at && (at = strstr(at, key)); at = strchr(at, '\n')) {
+        const char *rest = at + strlen(key);
+        if ((at == text || at[-1] == '\n') && isblank((unsigned char)*rest))
             return rest + strspn(rest, " \t");
     }
     return NULL;

@@ -13,6 +13,8 @@
 #define CONNECTION_MEMORY (12 * KIB)
 /* Connections that were dropped, but that libmicrohttpd has yet to close. */
 #define CLOSING_ROOM 32
+#define ACCEPT_BATCH 10
+#define ACCEPT_PAUSE (20 * MILLISECOND)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 typedef struct Client {
@@ -40,14 +42,14 @@ struct Pool {
     sd_event *loop;
     Site *site;
     struct MHD_Daemon *daemon;
+    int fd;
     ino_t listener;
     bool tls;
     Credentials *credentials;
     TAILQ_HEAD(Connections, Connection) connections; /* the quietest first */
-    size_t placed, capacity, polls;
-    sd_event_source *io_source, *run_timer, *sweep_timer;
+    size_t open, placed, capacity, polls;
+    sd_event_source *io_source, *run_timer, *sweep_timer, *accept_source, *accept_timer;
     Usec next_sweep;
-    bool closed_some;
 };
 
 static void set_deadline(Connection *connection, Usec now, Usec delay)
@@ -164,6 +166,7 @@ static Connection *connection_new(Pool *pool, struct MHD_Connection *handle)
                                .credentials = credentials_ref(pool->credentials)};
     connection->client = find_client(connection);
     connection->client->connections++;
+    pool->open++;
     pool->placed++;
     TAILQ_INSERT_TAIL(&pool->connections, connection, link);
     set_deadline(connection, clock_monotonic(), REQUEST_TIME);
@@ -188,7 +191,7 @@ static void on_connection(void *userdata, struct MHD_Connection *handle, void **
     TAILQ_REMOVE(&pool->connections, connection, link);
     credentials_unref(connection->credentials);
     free(connection);
-    pool->closed_some = true;
+    pool->open--;
 }
 
 static int on_hangup(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *userdata)
@@ -264,14 +267,12 @@ static size_t unescape(UNUSED void *userdata, UNUSED struct MHD_Connection *hand
     return length;
 }
 
-/* One round only, so that no pool holds up another. A pool that was full listens again only in the round after
- * a connection closed, and no event announces that. */
+/* One round only, so that no pool holds up another. */
 static int run(Pool *pool)
 {
     MHD_UNSIGNED_LONG_LONG timeout = 0;
-    pool->closed_some = false;
     MHD_run(pool->daemon);
-    if (pool->closed_some || MHD_get_timeout(pool->daemon, &timeout) == MHD_YES)
+    if (MHD_get_timeout(pool->daemon, &timeout) == MHD_YES)
         timer_arm_within(pool->run_timer, timeout * MILLISECOND);
     return 0;
 }
@@ -284,6 +285,40 @@ static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t 
 static int on_run_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *userdata)
 {
     return run(userdata);
+}
+
+static int accept_one(Pool *pool)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof(address);
+    if (pool->open >= POOL_CONNECTIONS + CLOSING_ROOM)
+        return -EBUSY;
+    int fd = accept4(pool->fd, (struct sockaddr *)&address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    MHD_add_connection(pool->daemon, fd, (struct sockaddr *)&address, length); /* closes it on failure */
+    return 0;
+}
+
+/* Left to libmicrohttpd, a want of descriptors makes it spin, or stay deaf until some connection closes. */
+static int on_listener(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *userdata)
+{
+    Pool *pool = userdata;
+    int r = 0;
+    for (int i = 0; i < ACCEPT_BATCH && r == 0; i++)
+        r = accept_one(pool);
+    if (r < 0 && r != -EAGAIN && r != -ECONNABORTED) {
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        timer_arm(pool->accept_timer, ACCEPT_PAUSE);
+    }
+    return run(pool);
+}
+
+static int on_accept_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *userdata)
+{
+    const Pool *pool = userdata;
+    sd_event_source_set_enabled(pool->accept_source, SD_EVENT_ON);
+    return 0;
 }
 
 /* libmicrohttpd starts only with a certificate or this; each connection then gets credentials of its own. */
@@ -315,15 +350,16 @@ int pool_new(sd_event *loop, Site *site, int *listener, const Credentials *crede
 {
     CLEANUP(pool_freep) Pool *pool = NEW(Pool);
     *pool = describe(*listener, credentials);
+    pool->fd = take_fd(listener);
     pool->loop = loop;
     pool->site = site;
     pool->next_sweep = UINT64_MAX;
     pool->run_timer = timer_new(loop, on_run_timer, pool);
     pool->sweep_timer = timer_new(loop, on_sweep, pool);
+    pool->accept_timer = timer_new(loop, on_accept_timer, pool);
     TAILQ_INIT(&pool->connections);
 
     struct MHD_OptionItem options[] = {
-        {MHD_OPTION_LISTEN_SOCKET, *listener, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, POOL_CONNECTIONS + CLOSING_ROOM, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, pool},
@@ -334,13 +370,15 @@ int pool_new(sd_event *loop, Site *site, int *listener, const Credentials *crede
         {MHD_OPTION_END, 0, NULL},
     };
     /* On our loop: its own epoll thread stalls when exactly 128 events are ready. */
-    pool->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (pool->tls ? MHD_USE_TLS : 0), 0, NULL,
-                                    NULL, on_request, pool, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    unsigned flags =
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | (pool->tls ? MHD_USE_TLS : 0);
+    pool->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, pool, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!pool->daemon)
         return -EIO;
-    take_fd(listener);
     int epoll = MHD_get_daemon_info(pool->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     int r = sd_event_add_io(loop, &pool->io_source, epoll, EPOLLIN, on_io, pool);
+    if (r >= 0)
+        r = sd_event_add_io(loop, &pool->accept_source, pool->fd, EPOLLIN, on_listener, pool);
     if (r < 0)
         return r;
     *ret = TAKE(pool);
@@ -376,15 +414,16 @@ void pool_free(Pool *pool)
     if (!pool)
         return;
     sd_event_source_disable_unref(pool->io_source);
+    sd_event_source_disable_unref(pool->accept_source);
+    sd_event_source_disable_unref(pool->accept_timer);
+    closep(&pool->fd);
     if (pool->daemon) {
         /* libmicrohttpd aborts if it is stopped with a suspended connection. */
         Connection *connection;
         TAILQ_FOREACH (connection, &pool->connections, link)
             end_gently(connection);
-        MHD_socket listener = MHD_quiesce_daemon(pool->daemon);
         MHD_run(pool->daemon);
         MHD_stop_daemon(pool->daemon);
-        closep(&listener);
     }
     sd_event_source_disable_unref(pool->run_timer);
     sd_event_source_disable_unref(pool->sweep_timer);

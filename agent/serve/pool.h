@@ -16,7 +16,7 @@
 
 typedef struct Pool Pool;
 
-/* Takes over `*listener` if it succeeds. With credentials, a TCP listener speaks TLS. Configure the pool next. */
+/* Takes over `*listener`. With credentials, a TCP listener speaks TLS. Configure the pool next. */
 int pool_new(sd_event *loop, Site *site, int *listener, const Credentials *credentials, Pool **ret);
 void pool_free(Pool *pool);
 /* Whether pool_new() would make a pool like this one. */
