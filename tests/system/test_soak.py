@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from lab import Layout, in_parallel, proc_status
-from witness import Witness
+from witness import Witness, name_of
 
 MINUTES = int(os.environ.get("LAB_SOAK_MINUTES", 0))
 SEED = int(os.environ.get("LAB_SOAK_SEED", 1))
@@ -21,10 +21,6 @@ ROUTES = ("/metrics", "/metrics/ceph", "/v1/status", "/v1/events", "/v1/endpoint
           "/healthz?verbose", "/readyz", "/livez/etcd.m0")
 # Ceph's own answers to a daemon that keeps failing would be faults that the test did not make.
 FORBEARANCE = {"global": {"osd_max_markdown_count": 100000, "mds_beacon_grace": 600, "mon_mgr_beacon_grace": 600}}
-
-
-def name_of(daemon):
-    return getattr(daemon, "target", daemon.name)
 
 
 # Each fault returns the reasons for not being live that it justifies.
@@ -112,7 +108,8 @@ def clients(lab):
 
         def ask():
             for number, route in enumerate(itertools.cycle(ROUTES)):
-                reply = agent.get(route, unix=number % 3 == 0, headers={"Accept-Encoding": "gzip"} if number % 7 else {})
+                headers = {"Accept-Encoding": "gzip"} if number % 7 else {}
+                reply = agent.get(route, unix=number % 3 == 0, headers=headers)
                 assert reply.status in (200, 503), f"{route}: {reply}"
                 counts["requests"] += 1
                 if done.wait(0.05):

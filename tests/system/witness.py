@@ -3,6 +3,10 @@
 NOT_LIVE = {"Down", "Hung"}
 
 
+def name_of(daemon):
+    return getattr(daemon, "target", daemon.name)
+
+
 class Witness:
     def __init__(self, agent):
         self.agent = agent
