@@ -104,7 +104,8 @@ def main():
             assert fault.daemon.running or "crash" in fault.what, f"the daemon ended by itself: {fault.what}"
         print(_table(results, events["events"]))
     print(f"\n{storvigil('--version', code=0).stdout.strip()}, etcd {'.'.join(map(str, etcd_version()))}, "
-          f"Ceph {run('ceph-osd', '--version').stdout.split()[2]}; {hardware()}; load average {os.getloadavg()[1]:.1f}.")
+          f"Ceph {run('ceph-osd', '--version').stdout.split()[2]}; {hardware()}; "
+          f"load average {os.getloadavg()[1]:.1f}.")
 
 
 main()
