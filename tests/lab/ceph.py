@@ -202,9 +202,12 @@ class CephCluster:
         in_parallel(CephDaemon.start, self.of_kind("mon"))
         in_parallel(self._join, self.of_kind("mgr", "osd", "mds"))
         in_parallel(self._join, self.of_kind("rgw"))
+        self._wait_for_a_mgr()
+        return self
+
+    def _wait_for_a_mgr(self):
         for mgr in self.of_kind("mgr")[:1]:
             mgr.wait_for(self.active_mgr, "see an active mgr")
-        return self
 
     def _join(self, daemon):
         if daemon.kind == "osd":
@@ -249,6 +252,7 @@ class CephCluster:
         for daemon in self:
             daemon.thaw() if daemon.running else daemon.start(wait=False)
         in_parallel(CephDaemon.wait_ready, self)
+        self._wait_for_a_mgr()
 
     def agent_config(self):
         return {"ceph": {"socket_dirs": [self.layout.run], "data_roots": [self.layout.lib]}}
