@@ -17,10 +17,11 @@ with open("/dev/virtio-ports/lab", "r+b", buffering=0) as port:
     while True:
         chunk = port.read(1 << 16)
         if not chunk:  # nobody is connected
-            pending = b""
             time.sleep(0.2)
         *lines, pending = (pending + chunk).split(b"\n")
         for line in lines:
+            if not line.endswith(b"}"):  # cut short by a client that gave up
+                continue
             reply = json.dumps(answer(json.loads(line))).encode() + b"\n"
             while reply:
                 reply = reply[port.write(reply):]

@@ -83,7 +83,7 @@ class Machine:
                    "timeout": timeout}
         with self._connect() as port:
             port.settimeout(timeout + 10)
-            port.sendall(json.dumps(request).encode() + b"\n")
+            port.sendall(b"\n" + json.dumps(request).encode() + b"\n")
             for line in port.makefile("rb"):
                 if request["id"].encode() in line:  # others answer requests that were given up
                     reply = json.loads(line)

@@ -52,8 +52,8 @@ def test_an_empty_node_says_so(vm):
 
 
 def test_the_unit_is_hardened_and_delays_nothing(vm):
-    assert vm.run("systemd-analyze security --threshold=40 storvigil && systemd-analyze verify storvigil.service 2>&1"
-                  ).splitlines()[-1].startswith("→ Overall exposure")
+    vm.run("systemd-analyze security --threshold=40 storvigil")
+    assert "storvigil" not in vm.run("systemd-analyze verify storvigil.service 2>&1")
     assert set(vm.property("storvigil", "Before").split()) == {"multi-user.target", "shutdown.target"}
     server = vm.run("cat /proc/$(pgrep -x storvigil-http)/status")
     assert f"Uid:\t{vm.run('id -u storvigil')}\t" in server
