@@ -64,7 +64,8 @@ void ceph_update_membership(Membership *membership, const cJSON *mon_status, boo
 {
     const cJSON *mons = json_get(json_get(mon_status, "monmap"), "mons"), *mon = NULL;
     Membership fresh = {.listed_at = wall};
-    if ((in_quorum || membership->count == 0) && cJSON_GetArraySize(mons) <= MON_LIMIT)
+    if ((in_quorum || membership->count == 0) && cJSON_GetArraySize(mons) <= MON_LIMIT &&
+        cJSON_GetArraySize(json_get(mon_status, "quorum")) <= MON_LIMIT)
         cJSON_ArrayForEach (mon, mons)
             add_mon(&fresh, membership, mon_status, mon, wall);
     if (fresh.count == 0) {

@@ -49,10 +49,21 @@ static void note_fsid(CephProbe *probe, const char *fsid)
         TEXT_COPY(probe->host->target->report.cluster_id, fsid);
 }
 
+/* Between two questions about its state, `version` vouches for the last answer: not if it came late, or went bad. */
+static bool doubts_state(CephProbe *probe, bool sound)
+{
+    if (!probe->introduced || !probe->facts.state[0])
+        return false;
+    return (!sound && !probe->version_fault.text[0]) ||
+           (probe->overdue && probe_may_disturb(probe->host, &probe->disturbed_at, clock_monotonic()));
+}
+
 static void take_version(CephProbe *probe, Reply *reply)
 {
     Report *report = &probe->host->target->report;
     const char *version = json_get_text(reply->json, "version");
+    if (doubts_state(probe, version != NULL))
+        probe->due |= BIT(ASK_STATE);
     probe->version_fault.text[0] = '\0';
     if (!version) {
         note_fault(probe, &probe->version_fault, reply->code, reply);
@@ -70,7 +81,8 @@ static void set_lacking(CephProbe *probe, Question question, bool lacking)
 static void take_help(CephProbe *probe, Reply *reply)
 {
     static const Question optional[] = {ASK_STATE, ASK_BLOCKED_COUNT, ASK_COUNTER_DUMP};
-    probe->has_help = json_get(reply->json, "version") != NULL;
+    /* A list of commands names itself. Any other reply must not make us hold a question back. */
+    probe->has_help = json_get(reply->json, "help") && json_get(reply->json, "version");
     for (size_t i = 0; probe->has_help && i < COUNT_OF(optional); i++) {
         const char *command = command_of(probe, optional[i]);
         set_lacking(probe, optional[i], !command || !json_get(reply->json, command));

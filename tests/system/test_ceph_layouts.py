@@ -2,7 +2,7 @@
 import shutil
 
 import pytest
-from lab import Layout, installers, wait_until
+from lab import Layout, installers, osd_replies, wait_until
 
 DISCOVER = {"discover": None}
 
@@ -102,6 +102,20 @@ def test_a_daemon_in_an_unusual_place_is_found_by_its_process(lab):
     target = lab.agent(config=DISCOVER, start=False).cli_json("check", code=0)["targets"][0]
     assert (target["name"], target["dataDir"]) == ("mon.a", str(cluster["mon.a"].data_dir))
     assert lab.agent(start=False).cli_json("check", code=0)["targets"] == []
+
+
+def test_a_system_directory_does_not_become_a_daemons_own(lab):
+    own, general = lab.mkdir("logs"), lab.claim("/var/spool")
+    general.mkdir(exist_ok=True)
+    for number, logs in enumerate((own, general)):
+        lab.replay(lab.dir / f"ceph-osd.{number}.asok", osd_replies(number),
+                   argv=["ceph-osd", "-i", str(number), f"--log-file={logs}/osd.log"])
+    agent = lab.agent(config=DISCOVER)
+    for name in ("osd.0", "osd.1"):
+        agent.wait_reason(name, "daemon", "Healthy")
+    agent.stop()
+    saved = (agent.state_dir / "state.json").read_text()
+    assert str(own) in saved and str(general) not in saved
 
 
 @pytest.mark.parametrize("install", [lambda lab: lab.ceph(layout=Layout()), installers.cephadm],

@@ -45,6 +45,7 @@ def test_each_state_in_one_pass(lab):
         "osd.2": ({"status": {"state": "stopping"}}, "NotServing"),
         "osd.3": ({"status": {"state": "pondering", "novel": [1]}}, "Starting"),
         "osd.4": ({"status": b'{"state": "active", "load": nan, "ratio": -inf}'}, "Healthy"),
+        "osd.5": ({"*": VERSION | {"state": "active"}}, "Healthy"),
         "mon.a": ({"mon_status": {"state": "synchronizing"}}, "Recovering"),
         "mon.b": ({"mon_status": {"state": "electing"}}, "NoQuorum"),
         "mgr.x": ({}, "Standby"),
@@ -145,6 +146,44 @@ def test_bad_replies_affect_only_their_daemon(lab):
     sockets[0].replies = osd_replies(0)
     agent.wait_reason("osd.0", "daemon", "Healthy")
     agent.wait_for(lambda: agent.target("osd.0").get("version") == VERSION["version"], "learn its version")
+
+
+def test_a_mon_is_not_ready_on_a_state_that_has_become_doubtful(lab):
+    """Between two `mon_status`, 10 s apart, `version` stands in for it, but only while that is prompt and sound."""
+    def replies(state):
+        return {"version": VERSION, "mon_status": {"state": state}}
+
+    mon = lab.socket("ceph-mon.a.asok", replies("leader"))
+    agent = lab.agent(mon, config={"hung_after": "1h"})
+    agent.wait_reason("mon.a", "daemon", "Healthy")
+    before = asked(mon, "version")
+    mon.replies = {"*": b"nan"}
+    agent.wait_reason("mon.a", "daemon", "BadReply")
+    assert asked(mon, "version") - before < 10
+
+    release = threading.Event()
+    lab.callback(release.set)
+    mon.replies = replies("leader")
+    agent.wait_reason("mon.a", "daemon", "Healthy")
+    mon.replies["version"] = lambda _: release.wait() and VERSION
+    agent.wait_reason("mon.a", "daemon", "Unresponsive")
+    mon.replies = replies("electing")
+    release.set()
+    agent.wait_log("NoQuorum")
+    assert "Healthy" not in agent.log().rpartition("Unresponsive")[2]
+
+
+@pytest.mark.parametrize("comm", ["exe", "notif-worker0"])
+def test_a_daemon_under_another_thread_name_is_not_down(lab, comm):
+    """It has no socket, so only the process list shows it."""
+    config = {"discover": None, "expect": ["mgr.x"]}
+    assert lab.agent(config=config, start=False).cli_json("check", code=1)["targets"][0]["live"] is False
+    program = lab.mkdir() / comm
+    program.symlink_to("/bin/bash")
+    daemon = lab.spawn("bash", "-c", f"exec -a /usr/bin/ceph-mgr {program} -c 'sleep 300; :' - --id x", comm=comm)
+    wait_until(lambda: proc_status(daemon.pid)["Name"] == comm)
+    target = lab.agent(config=config, start=False).cli_json("check", code=1)["targets"][0]
+    assert (target["checks"]["daemon"]["reason"], target["pid"]) == ("Starting", daemon.pid)
 
 
 def test_a_daemon_that_dies_in_mid_reply_is_only_down(lab):

@@ -334,6 +334,12 @@ static void the_monmap_keeps_its_times_and_its_last_good_list(UNUSED void **stat
     update(&mons, "0,1", 50);
     ceph_update_membership(&mons, NULL, true, 60);
     assert_true(mons.stale && mons.count == 2);
+
+    AUTO_BUFFER Buffer crowd = {0};
+    for (int rank = 0; rank <= 256; rank++)
+        buffer_puts(&crowd, rank ? ",0" : "0");
+    update(&mons, crowd.data, 70);
+    assert_true(mons.stale && mons.listed_at == 50);
 }
 
 static Counters counters_of(const char *schema_text, const char *dump_text)
