@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define CEPH_CONTAINER_UID 167
 #define ACCOUNT_SPACE (64 * KIB)
 
 Settings *settings_new(void)

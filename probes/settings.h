@@ -56,5 +56,8 @@ int owner_parse(const char *text, Owner *ret, Error *error);
 const char *format_owner(char *text, Owner owner);
 #define OWNER_TEXT(owner) format_owner((char[FIGURE_SIZE]){0}, owner)
 
+/* The account `ceph` in Ceph's container images, whatever the host calls it. */
+#define CEPH_CONTAINER_UID 167
+
 /* `etcd`, `ceph`, 167 or a configured owner; never root. It can block. */
 bool settings_is_daemon_account(const Settings *settings, uid_t uid);

@@ -159,11 +159,15 @@ static void poll_probe(Watch *watch)
         on_concluded(&watch->host, &(Outcome){.contact = CONTACT_REFUSED});
         return;
     }
+    /* The latest answer may not have been judged yet. */
+    bool told_ready = contacts->heard && !contacts->waiting && contacts->outcome.contact == CONTACT_ANSWERED &&
+                      reason_is_ready(contacts->outcome.verdict.reason);
     if (!contacts->waiting) {
         contacts->waiting = true;
         contacts->waiting_since = collector_now(watch->collector);
     }
-    watch->host.settled = target_is_ready(target) || watch->standings[CHECK_DAEMON].reason_for >= SETTLES_AFTER;
+    watch->host.settled =
+        told_ready || target_is_ready(target) || watch->standings[CHECK_DAEMON].reason_for >= SETTLES_AFTER;
     probe_for_kind(target->kind)->poll(watch->probe);
 }
 

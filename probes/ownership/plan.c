@@ -8,8 +8,6 @@
 #include "probes/ownership/guard.h"
 #include "probes/ownership/route.h"
 
-#define CEPH_CONTAINER_ID 167
-
 /* Where repair is allowed with no configuration. A daemon names its own directories, so the patterns keep it from
  * naming a whole root, which holds other things too. */
 static const struct {
@@ -187,7 +185,7 @@ static bool is_other_daemons_account(const Target *target, uid_t uid)
     Owner other;
     if (kind_is_ceph(target->kind))
         return read_owner("etcd", &other) && other.uid == uid;
-    return uid == CEPH_CONTAINER_ID || (read_owner("ceph", &other) && other.uid == uid);
+    return uid == CEPH_CONTAINER_UID || (read_owner("ceph", &other) && other.uid == uid);
 }
 
 static int refuse_route(const Route *route, Error *error)
