@@ -44,3 +44,11 @@ include tests/fuzz/local.am
 
 install-data-local: $(INSTALL_STEPS)
 uninstall-local: $(UNINSTALL_STEPS)
+
+# ./dev builds in a tree of links, and automake would copy a directory's links instead of its files.
+dist-hook:
+	cd $(srcdir) && cp -p $(MANUAL) "$(abs_builddir)/$(distdir)/docs"
+	for entry in $(EXTRA_DIST); do \
+	    test ! -d "$(srcdir)/$$entry" || \
+	        { rm -rf "$(distdir)/$$entry" && cp -RLp "$(srcdir)/$$entry" "$(distdir)/$$entry"; } || exit; \
+	done

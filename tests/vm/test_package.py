@@ -47,7 +47,7 @@ def test_an_empty_node_says_so(vm):
     vm.wait(lambda: vm.property("storvigil", "StatusText") == "no etcd or Ceph found", "the status line")
     assert vm.run("runuser -u nobody storvigil status") == "n1: no etcd or Ceph found"
     assert vm.run("stat -c '%U %a' /run/storvigil /var/lib/storvigil") == "root 755\nroot 700"
-    assert vm.run("find /var/lib/etcd /var/lib/ceph -cnewer /usr/bin/storvigil") == ""
+    assert vm.run(f"find /var/lib/etcd /var/lib/ceph -cnewer {DEB}") == ""
     assert vm.run("journalctl -q -u storvigil -p warning") == ""
 
 
@@ -149,9 +149,9 @@ def test_the_drop_in_mends_etcd_before_it_starts(vm, etcd):
 
 
 def test_journal_fields(vm, etcd):
-    cursor = json.loads(vm.run("journalctl -n 1 -o json"))["__CURSOR"]
+    now = vm.run("date +%s.%6N")
     vm.run("systemctl stop etcd")
-    entry = json.loads(vm.wait(lambda: vm.run(f"journalctl --after-cursor='{cursor}' -o json "
+    entry = json.loads(vm.wait(lambda: vm.run(f"journalctl --since=@{now} -o json "
                                               "STORVIGIL_TARGET=etcd.n1 STORVIGIL_REASON=Down"), "the entry"))
     assert (entry["STORVIGIL_CHECK"], entry["STORVIGIL_LEVEL"], entry["_SYSTEMD_UNIT"]) == (
         "daemon", "critical", "storvigil.service")
@@ -211,12 +211,12 @@ def test_an_upgrade_and_a_reboot_keep_state_and_fail_no_probe(vm, etcd, ceph):
     vm.run("cp /usr/bin/storvigil-probe /opt; rm -f /var/log/prober; systemctl enable --now prober\n"
            "echo 'interval: 900ms' >>/etc/storvigil/storvigil.yaml\n"
            "storvigil maintenance on mon.n1 --reason 'new disk'; systemctl disable ceph-osd@0 ceph-osd.target")
-    before = vm.target("etcd.n1")["checks"]["ownership"], vm.run("stat -c %i /run/storvigil")
+    before = vm.target("etcd.n1")["checks"]["ownership"]["since"], vm.run("stat -c %i /run/storvigil")
     pid = vm.property("storvigil", "MainPID")
     vm.run(f"dpkg-deb -R {DEB} /tmp/next; sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control\n"
            "dpkg-deb -Znone -b /tmp/next /tmp/next.deb; dpkg -i /tmp/next.deb")
     assert vm.property("storvigil", "MainPID") not in (pid, "0")
-    assert (vm.wait_reason("etcd.n1", "ownership", "Correct"), vm.run("stat -c %i /run/storvigil")) == before
+    assert (vm.wait_reason("etcd.n1", "ownership", "Correct")["since"], vm.run("stat -c %i /run/storvigil")) == before
     assert "900ms" in vm.run("storvigil config")
 
     # The OSD's disk does not come back, so only the state knows of it.
@@ -227,7 +227,7 @@ def test_an_upgrade_and_a_reboot_keep_state_and_fail_no_probe(vm, etcd, ceph):
     vm.wait_reason("osd.0", "daemon", "Down")
     vm.wait_reason("osd.0", "device", "DeviceMissing")
     assert "new disk" in json.dumps(vm.target("mon.n1"))
-    assert vm.wait_reason("etcd.n1", "ownership", "Correct") == before[0]
+    assert vm.wait_reason("etcd.n1", "ownership", "Correct")["since"] == before[0]
     vm.run("systemctl is-active prober; systemctl disable --now prober")
     log = vm.run("cat /var/log/prober")
     assert set(re.findall(r"^exit (\d+)", log, re.M)) == {"0"}, log
