@@ -213,7 +213,8 @@ def test_an_upgrade_and_a_reboot_keep_state_and_fail_no_probe(vm, etcd, ceph):
            "storvigil maintenance on mon.n1 --reason 'new disk'; systemctl disable ceph-osd@0 ceph-osd.target")
     before = vm.target("etcd.n1")["checks"]["ownership"]["since"], vm.run("stat -c %i /run/storvigil")
     pid = vm.property("storvigil", "MainPID")
-    vm.run(f"dpkg-deb -R {DEB} /tmp/next; sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control\n"
+    vm.run(f"rm -rf /tmp/next; dpkg-deb -R {DEB} /tmp/next\n"
+           "sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control\n"
            "dpkg-deb -Znone -b /tmp/next /tmp/next.deb; dpkg -i /tmp/next.deb")
     assert vm.property("storvigil", "MainPID") not in (pid, "0")
     assert (vm.wait_reason("etcd.n1", "ownership", "Correct")["since"], vm.run("stat -c %i /run/storvigil")) == before
