@@ -144,7 +144,7 @@ static const char *dead_state(int layer)
 
 static int read_layer(Descent *descent, int parent, const char *path, unsigned depth, Fault *fault)
 {
-    if (depth > DEPTH_LIMIT || ++descent->layers > LAYER_LIMIT)
+    if (depth >= DEPTH_LIMIT || ++descent->layers > LAYER_LIMIT)
         return -E2BIG;
     Stack *stack = descent->stack;
     AUTO_CLOSE int layer = openat(parent, path, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -406,6 +406,28 @@ static void test_a_mirror_outlives_one_member(UNUSED void **state)
     assert_verdict(judge_block(makedev(253, 0), true), "DeviceMissing", CRITICAL, "md0 is broken");
 }
 
+static void test_the_limits_of_a_stack(UNUSED void **state)
+{
+    add_device("dm-0", "253:0", NULL);
+    for (int n = 1; n <= 16; n++) {
+        AUTO_FREE char *name = xasprintf("dm-%d", n), *number = xasprintf("253:%d", n);
+        AUTO_FREE char *below = xasprintf("dm-%d", n - 1);
+        add_device(name, number, below, NULL);
+    }
+    assert_verdict(judge_block(makedev(253, 15), true), "Present", OK, "");
+    assert_verdict(judge_block(makedev(253, 16), true), "Unreadable", UNKNOWN, "");
+
+    add_device("md0", "9:0", NULL);
+    for (int n = 1; n <= 1024; n++) {
+        AUTO_FREE char *name = xasprintf("sd%d", n), *number = xasprintf("8:%d", n);
+        if (n == 1024)
+            assert_verdict(judge_block(makedev(9, 0), true), "Present", OK, "");
+        add_device(name, number, NULL);
+        link_to_device("sys/devices/md0/slaves", name, name);
+    }
+    assert_verdict(judge_block(makedev(9, 0), true), "Unreadable", UNKNOWN, "");
+}
+
 static void test_what_sysfs_cannot_say(UNUSED void **state)
 {
     assert_verdict(judge_block(makedev(8, 0), true), "Unreadable", UNKNOWN, "cannot examine block");
@@ -507,6 +529,7 @@ int main(void)
         cmocka_unit_test(test_uninterruptible_sleep_is_activity),
         in_scratch(test_crypt_on_lvm_on_a_loop_partition),
         in_scratch(test_a_mirror_outlives_one_member),
+        in_scratch(test_the_limits_of_a_stack),
         in_scratch(test_what_sysfs_cannot_say),
         cmocka_unit_test(test_the_worst_volume_decides),
         cmocka_unit_test(test_space_thresholds),
