@@ -173,15 +173,25 @@ static size_t find_family(const Counters *counters, const char *key)
     return low;
 }
 
+static void add_label(Strings *pairs, const char *name, const char *value)
+{
+    if (!*value)
+        return;
+    Buffer pair = {0};
+    put_label(&pair, name, value);
+    *LIST_ADD(pairs) = pair.data;
+}
+
+/* Sorted and without empty ones, so that what is one series to Prometheus is one text here. */
 static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instance)
 {
-    AUTO_STRINGS Strings taken = {0};
+    AUTO_STRINGS Strings taken = {0}, pairs = {0};
     strings_add(&taken, "ceph_daemon");
     strings_add(&taken, "instance_id");
     const char *zone = text_after(group->string, SYNC_GROUP);
     if (zone) {
         strings_add(&taken, "source_zone");
-        put_label(out, ",source_zone", zone);
+        add_label(&pairs, "source_zone", zone);
     }
     const cJSON *labels = cJSON_IsArray(group) ? json_get(instance, "labels") : NULL;
     for (const cJSON *label = first_member(labels); label; label = label->next) {
@@ -192,9 +202,11 @@ static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instanc
             taken.count >= LABEL_LIMIT || strings_contain(&taken, text))
             continue;
         strings_add(&taken, text);
-        buffer_puts(out, ",");
-        put_label(out, text, label->valuestring);
+        add_label(&pairs, text, label->valuestring);
     }
+    strings_sort_unique(&pairs);
+    EACH (pair, &pairs)
+        buffer_printf(out, ",%s", *pair);
 }
 
 /* As Prometheus reads it: strtod() alone would also take hexadecimal. */

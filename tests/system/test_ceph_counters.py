@@ -29,13 +29,14 @@ def as_the_exporter_has_them(daemon, replies):
     own = {"instance_id": daemon.id} if daemon.kind == "rgw" else {"ceph_daemon": daemon.name}
     for group, instances in as_instances(replies[f"{family} dump"]).items():
         for instance in instances:
+            labels = {label: text for label, text in instance["labels"].items() if text}
             for counter, value in instance["counters"].items():
                 if schema[group][0]["counters"][counter]["priority"] < 5:
                     continue
                 name = re.sub(r"::|\W", "_", re.sub("-$", "_minus", f"ceph_{group}_{counter}").replace("+", "_plus"))
                 parts = {"_count": value["avgcount"], "_sum": value["sum"]} if isinstance(value, dict) else {"": value}
                 for suffix, part in parts.items():
-                    expected[name + suffix, frozenset((instance["labels"] | own).items())] = (
+                    expected[name + suffix, frozenset((labels | own).items())] = (
                         part if isinstance(part, int) else float(part))
     return expected
 
