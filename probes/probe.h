@@ -45,11 +45,19 @@ Sighting *sightings_add(Sightings *sightings, Origin origin, Kind kind, const ch
 Sighting *sightings_add_copy(Sightings *sightings, const Sighting *sighting);
 void sightings_clear(Sightings *sightings);
 
+/* The listening unix sockets of one network namespace. */
+typedef struct SocketTable {
+    ino_t file;           /* its net/unix in /proc */
+    Strings links, paths; /* as /proc/PID/fd shows each, and as it was bound */
+} SocketTable;
+void socket_table_clear(SocketTable *listeners);
+
 typedef struct Survey {
     const Settings *settings;
     const Sightings *previous; /* this source's last findings, to spare it work */
     const Sightings *absent;   /* the targets that have no process, with their names and places */
     int inotify;
+    SocketTable listeners; /* a recognizer's cache, for the length of one process scan */
     Sightings found;
     Error problem; /* the first thing that could not be read, if any */
 } Survey;

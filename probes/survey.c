@@ -32,6 +32,13 @@ void sightings_clear(Sightings *sightings)
     *sightings = (Sightings){0};
 }
 
+void socket_table_clear(SocketTable *listeners)
+{
+    strings_clear(&listeners->links);
+    strings_clear(&listeners->paths);
+    listeners->file = 0;
+}
+
 void survey_failed(Survey *survey, int code, const char *path)
 {
     code = abs(code);

@@ -82,6 +82,7 @@ void survey_processes(Survey *survey)
                 offer(survey, recognizers[i], pid, comm);
     }
     survey_failed(survey, errno, "/proc");
+    socket_table_clear(&survey->listeners);
     if (!saw_init)
         survey_failed(survey, EACCES, "other users' processes in /proc");
 }

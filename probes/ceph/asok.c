@@ -49,7 +49,7 @@ static int receive(Asok *asok, int fd, size_t *ret_length)
         }
         ssize_t got = read(fd, buffer_reserve(received, wanted), wanted);
         if (got <= 0)
-            return got < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
+            return got < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
         buffer_commit(received, (size_t)got);
     }
 }
@@ -84,7 +84,8 @@ int asok_ask(Asok *asok, sd_event *loop, const char *path, const char *request, 
     /* It fits in an empty socket buffer. If the daemon has hung up already, the read will say so. */
     if (send(fd, request, strlen(request) + 1, MSG_NOSIGNAL) < 0 && errno != EPIPE && errno != ECONNRESET)
         return -errno;
-    int r = sd_event_add_io(loop, &asok->source, fd, EPOLLIN, on_readable, asok);
+    /* By edge: the loop handles one reply for each wait, and would have the kernel poll all the others each time. */
+    int r = sd_event_add_io(loop, &asok->source, fd, EPOLLIN | EPOLLET, on_readable, asok);
     if (r < 0)
         return r;
     sd_event_source_set_io_fd_own(asok->source, true);

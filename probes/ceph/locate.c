@@ -87,42 +87,59 @@ static void locate_pod(Place *place, pid_t pid)
     }
 }
 
-/* The path, as the process names it, of the first admin socket that it listens on. */
-static char *find_held_socket(pid_t pid, const char *expected)
+/* The table lists every socket of a network namespace, so it is read once for all the daemons in one. */
+static const SocketTable *read_socket_table(Survey *survey, pid_t pid)
 {
+    SocketTable *listeners = &survey->listeners;
+    struct stat table_status;
     AUTO_BUFFER Buffer table = {0};
+    if (stat(PROC_PATH(pid, "net/unix"), &table_status) < 0)
+        return NULL;
+    if (listeners->file == table_status.st_ino)
+        return listeners;
     if (file_read(AT_FDCWD, PROC_PATH(pid, "net/unix"), SOCKET_TABLE_LIMIT, &table) < 0)
         return NULL;
-    AUTO_STRINGS Strings links = {0}, paths = {0};
+    socket_table_clear(listeners);
+    listeners->file = table_status.st_ino;
     for (char *rest = table.data; rest;) {
         const char *line = strsep(&rest, "\n");
-        char flags[16], inode[24], link[40];
+        char flags[16], inode[24];
         int path_at = 0;
         if (sscanf(line, "%*s %*s %*s %15s %*s %*s %23s %n", flags, inode, &path_at) != 2 ||
-            !(strtoul(flags, NULL, 16) & LISTENING) ||
-            !(text_ends_with(line, ".asok") || text_equal(line + path_at, expected)))
+            !(strtoul(flags, NULL, 16) & LISTENING))
             continue;
-        snprintf(link, sizeof(link), "socket:[%s]", inode);
-        strings_add(&links, link);
-        strings_add(&paths, line + path_at);
+        *LIST_ADD(&listeners->links) = xasprintf("socket:[%s]", inode);
+        strings_add(&listeners->paths, line + path_at);
     }
+    return listeners;
+}
+
+/* The path, as the process names it, of the first admin socket that it listens on. */
+static char *find_held_socket(Survey *survey, pid_t pid, const char *expected)
+{
+    const SocketTable *listeners = read_socket_table(survey, pid);
+    if (!listeners)
+        return NULL;
     AUTO_CLOSE int descriptors = open(PROC_PATH(pid, "fd"), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (int fd = 0; links.count > 0 && fd < DESCRIPTOR_LIMIT; fd++) {
+    for (int fd = 0; listeners->links.count > 0 && fd < DESCRIPTOR_LIMIT; fd++) {
         char name[16], link[40] = "";
         snprintf(name, sizeof(name), "%d", fd);
-        if (readlinkat(descriptors, name, link, sizeof(link) - 1) < 0)
+        if (readlinkat(descriptors, name, link, sizeof(link) - 1) < 0 || !text_after(link, "socket:"))
             continue;
-        for (size_t i = 0; i < links.count; i++)
-            if (text_equal(link, links.items[i]))
-                return xstrdup(paths.items[i]);
+        for (size_t i = 0; i < listeners->links.count; i++) {
+            const char *path = listeners->paths.items[i];
+            if (text_equal(link, listeners->links.items[i]) &&
+                (text_ends_with(path, ".asok") || text_equal(path, expected)))
+                return xstrdup(path);
+        }
     }
     return NULL;
 }
 
 /* Only a socket that the process was seen to hold gets its inode, which thus marks a place as complete. */
-static void locate_socket(Sighting *sighting, const CephOptions *options, pid_t pid)
+static void locate_socket(Survey *survey, Sighting *sighting, const CephOptions *options, pid_t pid)
 {
-    AUTO_FREE char *expected = ceph_option(options, "admin_socket"), *held = find_held_socket(pid, expected);
+    AUTO_FREE char *expected = ceph_option(options, "admin_socket"), *held = find_held_socket(survey, pid, expected);
     AUTO_FREE char *path = held ? NULL : host_path(pid, expected);
     if (held)
         process_host_path(pid, held, &path);
@@ -164,17 +181,17 @@ static void guess_socket(const Settings *settings, Sighting *sighting, const Cep
         sighting->place.at[PLACE_SOCKET] = xasprintf("%s%s", PROC_PATH(pid, "root"), expected);
 }
 
-void ceph_locate(const Settings *settings, Sighting *sighting, CephOptions *options, pid_t pid)
+void ceph_locate(Survey *survey, Sighting *sighting, CephOptions *options, pid_t pid)
 {
     AUTO_CLOSE int root = process_open(pid, "/", O_PATH);
     read_conf(options, root >= 0 ? pid : 0);
     if (root < 0) {
-        guess_socket(settings, sighting, options, pid);
+        guess_socket(survey->settings, sighting, options, pid);
         return;
     }
     locate_pod(&sighting->place, pid);
     locate_directories(sighting, options, pid);
-    locate_socket(sighting, options, pid);
+    locate_socket(survey, sighting, options, pid);
     AUTO_FREE char *fsid = ceph_option(options, "fsid");
     if (ceph_is_fsid(fsid))
         place_set(&sighting->place, PLACE_FSID, fsid);

@@ -72,7 +72,7 @@ static Sighting *examine(Survey *survey, const char *comm, pid_t pid, bool trust
     Sighting *sighting = ceph_sight(survey, ORIGIN_PROCESS, &name);
     sighting->passing = options.passing;
     if (trusted)
-        ceph_locate(survey->settings, sighting, &options, pid);
+        ceph_locate(survey, sighting, &options, pid);
     return sighting;
 }
 
