@@ -18,17 +18,17 @@ PKG_PROG_PKG_CONFIG
 
 dnl NEED(pkg-config module, Debian package, Fedora package)
 AC_DEFUN([NEED], [
-    PKG_CHECK_EXISTS([$1], [], [debian="$debian $2" fedora="$fedora $3"])
+    PKG_CHECK_EXISTS([$1], [], [debian="$debian $2" wanted="$wanted, $1" fedora="$fedora $3"])
     modules="$modules $1"
 ])
 NEED([libmicrohttpd], [libmicrohttpd-dev], [libmicrohttpd-devel])
 NEED([libsystemd], [libsystemd-dev], [systemd-devel])
 NEED([libcjson], [libcjson-dev], [cjson-devel])
-NEED([libcurl], [libcurl4-openssl-dev], [libcurl-devel])
+NEED([libcurl >= 7.87], [libcurl4-openssl-dev], [libcurl-devel])
 NEED([yaml-0.1], [libyaml-dev], [libyaml-devel])
 NEED([gnutls], [libgnutls28-dev], [gnutls-devel])
 NEED([zlib], [zlib1g-dev], [zlib-devel])
-AS_IF([test -n "$debian"], [AC_MSG_ERROR([libraries are missing. Install them with one of:
+AS_IF([test -n "$debian"], [AC_MSG_ERROR([libraries are missing or too old (${wanted@%:@, }). Install them with one of:
     apt install$debian
     dnf install$fedora])])
 PKG_CHECK_MODULES([DEPS], [$modules])

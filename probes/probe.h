@@ -14,7 +14,6 @@
 
 /* Where two sightings of one target differ, the first here wins. */
 typedef enum Origin {
-    ORIGIN_CONFIG,
     ORIGIN_PROCESS,
     ORIGIN_SOCKET,      /* one that a process holds */
     ORIGIN_DIRECTORY,   /* a data directory, with what its installer's files say */

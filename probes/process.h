@@ -53,6 +53,7 @@ typedef struct Activity {
     Usec cpu;
     bool disk_wait;     /* some thread is in uninterruptible sleep */
     bool runnable;      /* some thread runs, or waits for a CPU */
+    bool client_wait;   /* another client holds its admin socket */
     uint64_t throttles; /* grows while its cgroup holds it back for memory */
 } Activity;
 Activity process_activity(const Process *process);

@@ -24,7 +24,7 @@
 #host_interval: 10s
 #walk_interval: 1h
 
-# How long a mgr, mds or rgw stays a target with no process and no enabled unit.
+# How long a mgr, mds, rgw or mirror stays a target with no process and no enabled unit.
 #retire_after: 1h
 
 # false: look only where this file says.
@@ -36,7 +36,7 @@
 # TARGET or TARGET/CHECK globs to leave out of node verdicts and alerts, such as ["osd.*/memory"].
 #ignore: []
 
-# true: correct the owners in the daemons' data, log and crash directories. Otherwise they are only reported.
+# true: correct the owners in the daemons' data, log, crash and run directories. Otherwise they are only reported.
 #repair: false
 
 #ceph:
@@ -66,6 +66,6 @@
 
 # TLS for every `listen` address. With client_ca_file, only clients with a certificate from that CA are admitted.
 #tls:
-#  cert_file: /etc/storvigil/tls.crt
-#  key_file: /etc/storvigil/tls.key
+#  cert_file: /etc/storvigil/server.crt
+#  key_file: /etc/storvigil/server.key
 #  client_ca_file: /etc/storvigil/clients.crt

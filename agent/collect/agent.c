@@ -1,4 +1,5 @@
 /* The agent: the collector with a server to publish to, signals, and systemd. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
@@ -10,6 +11,7 @@
 /* A burst of changes is published at most this late, and costs at most a fifth of a core. */
 #define PUBLISH_GAP_LIMIT (40 * MILLISECOND)
 #define PUBLISH_GAP_FACTOR 4
+#define HEARTBEATS_PER_TRIM 10
 
 typedef struct Agent {
     Collector collector; /* first, for agent_of() */
@@ -20,6 +22,7 @@ typedef struct Agent {
     sd_event_source *publish_timer;
     uint64_t published_generation;
     Usec publish_not_before;
+    unsigned heartbeats;
     char status[2 * MESSAGE_SIZE];
 
     Job *reload_job;
@@ -104,6 +107,9 @@ static int on_publish_timer(UNUSED sd_event_source *source, UNUSED uint64_t time
 static void on_heartbeat(Collector *collector)
 {
     Agent *agent = agent_of(collector);
+    /* Start-up and each round of checks leave more free heap behind than all that the agent keeps. */
+    if (++agent->heartbeats % HEARTBEATS_PER_TRIM == 2)
+        malloc_trim(0);
     if (collector->counters_changed)
         publish_counters(agent);
     /* Conclusions are still to be drawn from what was touched, and would be published half-made here. */
@@ -236,8 +242,7 @@ int collect_forever(Config *config, const char *path, Error *error)
     Agent agent = {
         .collector = {.config = config, .driver = &driver, .depth = DEPTH_ALL}, .config = config, .config_path = path};
     int r = serve(&agent, error);
-    if (agent.server)
-        server_stop(agent.server);
+    server_stop(agent.server);
     sd_event_source_unref(agent.publish_timer);
     collector_clear(&agent.collector);
     config_free(agent.config);

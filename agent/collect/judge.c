@@ -11,8 +11,8 @@ void effort_add(Effort *effort, const Activity *sample, Usec now, const Settings
         Usec span = elapsed(now, effort->sampled_at);
         /* Twice in a row, because a deadlock's timers are runnable now and then. */
         bool wants_cpu = sample->runnable && effort->last.runnable;
-        bool held_up = !sample->readable || !effort->last.readable || sample->disk_wait || wants_cpu ||
-                       sample->throttles != effort->last.throttles;
+        bool held_up = !sample->readable || !effort->last.readable || sample->disk_wait || sample->client_wait ||
+                       wants_cpu || sample->throttles != effort->last.throttles;
         Usec work = held_up ? span : elapsed(sample->cpu, effort->last.cpu);
         effort->still_for = work > 0 ? 0 : effort->still_for + span;
 
@@ -70,6 +70,10 @@ static Verdict judge_silence(const DaemonFacts *facts, const Settings *settings)
     if (facts->newborn && !facts->answered && facts->effort.still_for < settings->timeout)
         return verdict(REASON_STARTING, "process %d is at work but does not answer yet: wait, or see its log",
                        facts->pid);
+    if (facts->effort.last.client_wait)
+        return verdict(REASON_UNRESPONSIVE,
+                       "no answer for %s, because another client holds %s: find it with `ss -xp` and end it", silence,
+                       facts->address);
     return verdict(REASON_UNRESPONSIVE, "no answer from %s for %s; it may be busy: see its log before restarting it",
                    facts->address, silence);
 }

@@ -22,6 +22,15 @@ static int read_cpu(pid_t pid, Usec *ret)
     return 0;
 }
 
+/* Ceph serves its admin socket from one thread, which waits for good on a client that neither asks nor reads. In a
+ * deadlock that thread waits on a lock instead. */
+static bool waits_for_client(int tasks, const char *thread, const char *stat)
+{
+    AUTO_FREE char *path = strstr(stat, "(admin_socket) S") ? xasprintf("%s/wchan", thread) : NULL, *function = NULL;
+    return path && file_read_line(tasks, path, &function) == 0 &&
+           (text_after(function, "unix_stream_") || text_after(function, "sock_alloc_send"));
+}
+
 static int read_thread_states(pid_t pid, Activity *activity)
 {
     AUTO_STRINGS Strings threads = {0};
@@ -36,6 +45,7 @@ static int read_thread_states(pid_t pid, Activity *activity)
         const char *after_name = strrchr(buffer_text(&stat), ')');
         activity->disk_wait = after_name && text_after(after_name, ") D");
         activity->runnable |= after_name && text_after(after_name, ") R");
+        activity->client_wait |= waits_for_client(tasks, threads.items[i], buffer_text(&stat));
     }
     return r;
 }

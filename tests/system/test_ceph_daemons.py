@@ -112,12 +112,12 @@ def test_a_full_backlog_is_silence(lab, ceph):
 
 
 def test_a_client_that_holds_the_socket_does_not_get_the_daemon_killed(lab, ceph):
-    agent = lab.agent(ceph)
+    agent = lab.agent(ceph, config={"hung_after": "500ms"})
     agent.wait_reason("osd.0", "daemon", "Healthy")
     with socket.socket(socket.AF_UNIX) as client:
         client.connect(str(ceph["osd.0"].socket))
-        agent.wait_reason("osd.0", "daemon", "Unresponsive")
-        assert agent.reasons_during(4, "osd.0") == {"Unresponsive"}
+        agent.wait_reason("osd.0", "daemon", "Unresponsive", message="another client holds")
+        assert agent.reasons_during(6, "osd.0") == {"Unresponsive"}  # past the patience for a deadlock
         agent.hook("live", "osd.0", code=0)
     agent.wait_reason("osd.0", "daemon", "Healthy")
 

@@ -4,7 +4,7 @@ import re
 from lab import SOURCE
 
 PAGES = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")]
-ROWS = {name for page in PAGES for cell in re.findall(r"^\|([^|]*)\|", page.read_text(), re.M)
+ROWS = {name for page in SOURCE.glob("docs/*.md") for cell in re.findall(r"^\|([^|]*)\|", page.read_text(), re.M)
         for name in re.findall(r"`(\w+)", cell)}
 
 
@@ -22,7 +22,10 @@ def test_every_reason_is_produced_and_has_a_row():
 def test_every_measurement_has_a_row():
     tables = re.findall(r"const Metric \w+\[\w*\] = \{(.*?)\};", source("probes"), re.S)
     names = {f"storvigil_{name}" for table in tables for name in re.findall(r'\{\s*(?:\.name = )?"(\w+)",', table)}
-    assert len(names) > 20
+    served = (SOURCE / "agent/serve/metrics.c").read_text()
+    own = re.findall(r'(?:single\(writer, |family\(writer, |^ +\{)"(\w+)", "', served, re.M)
+    assert len(names) > 20 and len(own) > 10
+    names |= {f"storvigil_{name}" for name in own}
     assert not names - ROWS
 
 
