@@ -150,6 +150,16 @@ void daemon_tick(Watch *watch)
         discovery_request_unless_running(collector, SOURCE_PROCESSES);
 }
 
+static void note_settled(Watch *watch)
+{
+    const Contacts *contacts = &watch->contacts;
+    /* The latest answer may not have been judged yet. */
+    bool told_ready = contacts->heard && !contacts->waiting && contacts->outcome.contact == CONTACT_ANSWERED &&
+                      reason_is_ready(contacts->outcome.verdict.reason);
+    watch->host.settled =
+        told_ready || target_is_ready(&watch->target) || watch->standings[CHECK_DAEMON].reason_for >= SETTLES_AFTER;
+}
+
 static void poll_probe(Watch *watch)
 {
     Contacts *contacts = &watch->contacts;
@@ -159,15 +169,11 @@ static void poll_probe(Watch *watch)
         on_concluded(&watch->host, &(Outcome){.contact = CONTACT_REFUSED});
         return;
     }
-    /* The latest answer may not have been judged yet. */
-    bool told_ready = contacts->heard && !contacts->waiting && contacts->outcome.contact == CONTACT_ANSWERED &&
-                      reason_is_ready(contacts->outcome.verdict.reason);
+    note_settled(watch);
     if (!contacts->waiting) {
         contacts->waiting = true;
         contacts->waiting_since = collector_now(watch->collector);
     }
-    watch->host.settled =
-        told_ready || target_is_ready(target) || watch->standings[CHECK_DAEMON].reason_for >= SETTLES_AFTER;
     probe_for_kind(target->kind)->poll(watch->probe);
 }
 
@@ -277,6 +283,7 @@ void daemon_settle(Watch *watch)
         /* The last verdict stands for a moment, unless it could get a new process killed. */
         result_set_pending(watch, CHECK_DAEMON);
     }
+    note_settled(watch);
 
     const Contacts *contacts = &watch->contacts;
     bool silent = contacts->waiting && elapsed(now, contacts->waiting_since) >= watch->host.settings->timeout;

@@ -102,10 +102,11 @@ def ceph(shared_ceph):
 
 
 def wait_clean(ceph):
-    """The mgr adds a pool of its own, some time after ours."""
+    """The mgr adds a pool of its own, some time after ours, unless its modules do not load, as in Debian's Ceph 18."""
     def clean():
         pgs = ceph.ceph_json("pg", "ls").get("pg_stats", [])
-        return len(pgs) > 8 and all(pg["state"] == "active+clean" and len(pg["acting"]) == 3 for pg in pgs)
+        complete = len(pgs) > 8 or (len(pgs) == 8 and "'devicehealth' has failed" in ceph.ceph("health", "detail"))
+        return complete and all(pg["state"] == "active+clean" and len(pg["acting"]) == 3 for pg in pgs)
 
     wait_until(clean, "every PG to be clean", timeout=120, period=0.5)
 
