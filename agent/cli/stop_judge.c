@@ -157,9 +157,9 @@ void stop_judge_node(const Snapshot *snapshot, Answers *answers)
         return;
     EACH (target, &snapshot->targets)
         if (target_is_dormant(*target) && (*target)->disputed_by != 0)
-            answer(answers, (*target)->name, SAFETY_UNKNOWN,
-                   "process %d may be its daemon, but is not root's or a daemon account's; if it is, set `owner`",
-                   (*target)->disputed_by);
+            answer(answers, "node", SAFETY_UNKNOWN,
+                   "process %d may be %s, but is not root's or a daemon account's; if it is, set `owner`",
+                   (*target)->disputed_by, (*target)->name);
     if (upgradeable && upgradeable->status == TRUTH_TRUE)
         answer(answers, "node", SAFETY_YES, "nothing was found that would keep a daemon from starting again");
     else if (upgradeable && upgradeable->status == TRUTH_FALSE)

@@ -220,6 +220,19 @@ static void test_a_node_that_was_not_searched_is_unknown(UNUSED void **state)
     assert_false(report_assess(node, NULL).good);
 }
 
+/* The command probes again after asking about OSDs, which frees the snapshot that the first answers came from. */
+static void test_answers_outlive_their_snapshot(UNUSED void **state)
+{
+    Snapshot *node = new_node();
+    CLEANUP(answers_clear) Answers answers = {0};
+    add_target(node, "etcd.a", REASON_DORMANT, "")->disputed_by = 4321;
+    stop_judge_node(node, &answers);
+    snapshot_free(node);
+    assert_int_equal(answers.items[0].safety, SAFETY_UNKNOWN);
+    assert_string_equal(answers.items[0].subject, "node");
+    assert_contains(answers.items[0].message, "process 4321 may be etcd.a");
+}
+
 /* With osd.0 stopping and osd.3 down: how many PGs would be lost, or an error. */
 static int count_endangered(const char *pg)
 {
@@ -392,6 +405,7 @@ int main(void)
         cmocka_unit_test(test_a_skipped_mon_still_has_a_vote),
         cmocka_unit_test(test_a_saved_list_is_never_counted),
         cmocka_unit_test(test_a_node_that_was_not_searched_is_unknown),
+        cmocka_unit_test(test_answers_outlive_their_snapshot),
         cmocka_unit_test(test_a_pg_needs_min_size_whole_copies),
         cmocka_unit_test(test_the_report_puts_the_worst_first),
         cmocka_unit_test(test_an_ignored_target_counts_when_it_is_named),
