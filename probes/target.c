@@ -58,15 +58,6 @@ void condition_set(Conditions *conditions, const char *type, Truth status, const
     TEXT_COPY(condition->message, message);
 }
 
-void condition_remove(Conditions *conditions, const char *type)
-{
-    Condition *condition = find(conditions, type);
-    if (!condition)
-        return;
-    conditions->count--;
-    memmove(condition, condition + 1, (size_t)(conditions->items + conditions->count - condition) * sizeof(*condition));
-}
-
 void membership_clear(Membership *membership)
 {
     EACH (member, membership)

@@ -44,7 +44,6 @@ typedef LIST(Condition) Conditions;
 /* Adds or updates one. `since` moves only when the status does. */
 void condition_set(Conditions *conditions, const char *type, Truth status, const char *reason, const char *message,
                    Usec wall);
-void condition_remove(Conditions *conditions, const char *type);
 const Condition *condition_find(const Conditions *conditions, const char *type);
 
 #define VERSION_SIZE 64

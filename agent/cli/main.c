@@ -188,7 +188,7 @@ static int run(char **words)
 int main(int argc, char **argv)
 {
     if (argc > 1 && text_equal(argv[1], SERVER_ARGUMENT))
-        return server_main(argc, argv);
+        return server_main();
 
     /* Nagios reads only standard output, and would take our status for bad usage to mean "critical". */
     bool nagios = false;

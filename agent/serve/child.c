@@ -161,7 +161,7 @@ static int serve(Child *child)
     return r;
 }
 
-int server_main(UNUSED int argc, UNUSED char **argv)
+int server_main(void)
 {
     prctl(PR_SET_NAME, PACKAGE_NAME "-http");
     /* Loaded now, so that no request waits for the disk when a time is written or text is cleaned. */

@@ -29,4 +29,4 @@ void server_stop(Server *server);
 
 /* The child's main(): the same binary, run anew with this as its first argument. */
 #define SERVER_ARGUMENT "--internal-server"
-int server_main(int argc, char **argv);
+int server_main(void);

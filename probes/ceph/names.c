@@ -129,7 +129,8 @@ bool ceph_parse_pod_name(const char *pod, CephName *ret)
     return ceph_parse_entity(entity, ret) && (ret->kind == KIND_MON || (ret->kind == KIND_OSD && is_number(id)));
 }
 
-bool ceph_starts_with_fsid(const char *text)
+/* A UUID other than the nil one, which is how Ceph says that it has no fsid yet. */
+static bool starts_with_fsid(const char *text)
 {
     for (size_t i = 0; i < FSID_SIZE - 1; i++)
         if (i == 8 || i == 13 || i == 18 || i == 23 ? text[i] != '-' : !isxdigit((unsigned char)text[i]))
@@ -139,7 +140,7 @@ bool ceph_starts_with_fsid(const char *text)
 
 bool ceph_is_fsid(const char *text)
 {
-    return text && ceph_starts_with_fsid(text) && !text[FSID_SIZE - 1];
+    return text && starts_with_fsid(text) && !text[FSID_SIZE - 1];
 }
 
 void ceph_place_from_path(Place *place, const char *path)
@@ -155,7 +156,7 @@ void ceph_place_from_path(Place *place, const char *path)
 
     /* cephadm's sockets and data directories lie directly in a directory named after the fsid. */
     const char *end = strrchr(path, '/'), *start = end ? memrchr(path, '/', (size_t)(end - path)) : NULL;
-    if (start && end - start == FSID_SIZE && ceph_starts_with_fsid(start + 1)) {
+    if (start && end - start == FSID_SIZE && starts_with_fsid(start + 1)) {
         place_set(&shown, PLACE_LAYOUT, "cephadm");
         shown.at[PLACE_FSID] = xstrndup(start + 1, FSID_SIZE - 1);
     }

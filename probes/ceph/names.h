@@ -34,9 +34,8 @@ bool ceph_parse_unit(const char *unit, CephName *ret, char fsid[FSID_SIZE]);
 /* "rook-ceph-osd-3-HASH-HASH". Only mons and OSDs, because the others keep nothing on the host. */
 bool ceph_parse_pod_name(const char *pod, CephName *ret);
 
-/* Whether `text` starts with a UUID other than the nil one, which is how Ceph says that it has no fsid yet. */
-bool ceph_starts_with_fsid(const char *text);
-bool ceph_is_fsid(const char *text); /* takes NULL */
+/* A UUID other than the nil one. Takes NULL. */
+bool ceph_is_fsid(const char *text);
 
 /* Sets what a host path gives away and the place still lacks: the layout, and cephadm's fsid. */
 void ceph_place_from_path(Place *place, const char *path);

@@ -16,6 +16,8 @@
 
 typedef void Handler(Prober *prober, const HttpReply *reply);
 
+static HttpDone on_reply;
+
 static bool is_due(const Prober *prober, Usec last, unsigned intervals)
 {
     Usec interval = prober->host->settings->interval;
@@ -65,7 +67,7 @@ static void send_step(Prober *prober, Step step)
     prober->step = step;
     HttpClient **client = call.grpc ? &prober->grpc : &prober->client;
     if (!*client)
-        *client = http_new(prober->host->loop, &prober->keyring.credentials.tls, cycle_on_reply, prober);
+        *client = http_new(prober->host->loop, &prober->keyring.credentials.tls, on_reply, prober);
     prober_call(prober, *client, call);
 }
 
@@ -423,7 +425,7 @@ static void on_failed_transfer(Prober *prober, const HttpReply *reply)
     }
 }
 
-void cycle_on_reply(void *owner, const HttpReply *reply)
+static void on_reply(void *owner, const HttpReply *reply)
 {
     static Handler *const handlers[STEP_COUNT] = {
         [STEP_STATUS] = on_status, [STEP_VERSION] = on_version, [STEP_METRICS] = on_metrics,

@@ -99,7 +99,6 @@ bool prober_just_started(const Prober *prober);
 
 /* cycle.c */
 void cycle_begin(Prober *prober);
-HttpDone cycle_on_reply;
 
 /* report.c */
 #define ETCD_METRIC_COUNT 10
