@@ -55,6 +55,11 @@ void buffer_join(Buffer *buffer, const char *separator, const char *text)
     buffer_puts(buffer, text);
 }
 
+bool buffer_equal(const Buffer *a, const Buffer *b)
+{
+    return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
+}
+
 const char *buffer_text(const Buffer *buffer)
 {
     return buffer->data ? buffer->data : "";

@@ -1,6 +1,7 @@
 /* A growable run of bytes; all zeroes is empty. After any append, `data` ends in a NUL that `length` leaves out. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "common/memory.h"
@@ -21,6 +22,7 @@ void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 /* Appends `separator` unless the buffer is empty, then `text`. */
 void buffer_join(Buffer *buffer, const char *separator, const char *text);
 
+bool buffer_equal(const Buffer *a, const Buffer *b);
 const char *buffer_text(const Buffer *buffer); /* never NULL */
 char *buffer_take(Buffer *buffer);             /* never NULL; the caller frees it, and the buffer is empty again */
 void buffer_clear(Buffer *buffer);

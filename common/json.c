@@ -42,6 +42,13 @@ char *json_print(const cJSON *value)
     return text;
 }
 
+void json_print_line(const cJSON *value, Buffer *output)
+{
+    AUTO_FREE char *text = json_print(value);
+    buffer_puts(output, text);
+    buffer_puts(output, "\n");
+}
+
 const cJSON *json_get(const cJSON *object, const char *key)
 {
     return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/buffer.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -17,7 +18,8 @@ DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 
 /* Parses one whole document; `text[length]` must be NUL. -E2BIG past either limit, else -EBADMSG. */
 int json_parse(const char *text, size_t length, cJSON **ret);
-char *json_print(const cJSON *value); /* on one line; the caller frees it */
+char *json_print(const cJSON *value);                     /* on one line; the caller frees it */
+void json_print_line(const cJSON *value, Buffer *output); /* appends the same, and a newline */
 
 const cJSON *json_get(const cJSON *object, const char *key);
 const char *json_get_text(const cJSON *object, const char *key); /* NULL unless it is a string */

@@ -26,6 +26,12 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+size_t text_bom_length(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return text_after(text, mark) ? strlen(mark) : 0;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

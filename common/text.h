@@ -14,6 +14,8 @@ bool text_equal(const char *a, const char *b); /* either may be NULL */
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* The length of the UTF-8 byte order mark that `text` starts with, or 0. */
+size_t text_bom_length(const char *text);
 /* Cuts white space off both ends, in place, and returns the new start. */
 char *text_trim(char *text);
 /* Replaces control characters and bytes that are not UTF-8 with '?', in place. */

@@ -159,7 +159,7 @@ static void walk_trees(Repair *repair)
 static void print_json(Repair *repair)
 {
     static const char *const keys[] = {"changed", "skipped", "failed"};
-    AUTO_JSON cJSON *document = cJSON_CreateObject();
+    cJSON *document = cJSON_CreateObject();
     bool truncated = false;
     json_add_text(document, "owner", OWNER_TEXT(repair->owner));
     json_add_bool(document, "dryRun", repair->dry_run);
@@ -170,8 +170,7 @@ static void print_json(Repair *repair)
     }
     json_add(document, "entries", TAKE(repair->entries));
     json_add_bool(document, "truncated", truncated);
-    AUTO_FREE char *text = json_print(document);
-    puts(text);
+    command_print_json(document);
 }
 
 static void print_summary(const Repair *repair)

@@ -195,8 +195,7 @@ static int run(Invocation *invocation)
     add_values(json_add(document, "values", cJSON_CreateArray()), config, found);
     json_add_strings(document, "notes", &notes);
     if (invocation->json) {
-        AUTO_FREE char *text = json_print(document);
-        puts(text);
+        command_print_json(TAKE(document));
         return EXIT_GOOD;
     }
     print_table(json_get(document, "values"));

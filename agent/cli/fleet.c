@@ -85,8 +85,7 @@ static int add_file(const Invocation *invocation, const char *path, Strings *url
     if (strlen(content.data) != content.length)
         return error_set(error, -EINVAL, "%s is not UTF-8 text", path);
 
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    char *rest = content.data + (text_after(content.data, byte_order_mark) ? strlen(byte_order_mark) : 0);
+    char *rest = content.data + text_bom_length(content.data);
     for (unsigned number = 1; rest; number++) {
         char *line = strsep(&rest, "\n");
         line = text_trim(strsep(&line, "#"));

@@ -22,8 +22,7 @@ static void write_report(const Invocation *invocation, const Client *client, Tar
 {
     if (invocation->json) {
         AUTO_JSON cJSON *document = report_to_json(client->snapshot, only);
-        AUTO_FREE char *text = json_print(document);
-        buffer_printf(output, "%s\n", text);
+        json_print_line(document, output);
         return;
     }
     ReportStyle style = {

@@ -32,12 +32,6 @@ const char *cluster_of(const Target *target)
     return target->report.cluster_id[0] || !fsid ? target->report.cluster_id : fsid;
 }
 
-static void write_line(const cJSON *document, Buffer *body)
-{
-    AUTO_FREE char *text = json_print(document);
-    buffer_printf(body, "%s\n", text);
-}
-
 static void write_json(const Listing *listing, Buffer *body)
 {
     AUTO_JSON cJSON *document = cJSON_CreateObject();
@@ -58,7 +52,7 @@ static void write_json(const Listing *listing, Buffer *body)
         json_add_strings(document, "outOfQuorum", &out);
     }
     json_add_strings(document, "problems", &listing->membership->problems);
-    write_line(document, body);
+    json_print_line(document, body);
 }
 
 static void write_list(const Listing *listing, Buffer *body)
@@ -72,7 +66,7 @@ static void write_fragment(const Listing *listing, const char *section, const ch
 {
     AUTO_JSON cJSON *document = cJSON_CreateObject();
     json_add_strings(json_add(document, section, cJSON_CreateObject()), key, &listing->urls);
-    write_line(document, body);
+    json_print_line(document, body);
 }
 
 static void write_storage_config(const Listing *listing, Buffer *body)

@@ -43,7 +43,7 @@ static void stop_pools(Child *child)
 static int take_credentials(Child *child, Message *message)
 {
     Buffer bundle = {.data = message->body, .length = message->header.length};
-    if (tls_bundle_equal(&bundle, &child->bundle))
+    if (buffer_equal(&bundle, &child->bundle))
         return 0;
     credentials_unref(TAKE(child->credentials));
     buffer_clear(&child->bundle);

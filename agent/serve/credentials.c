@@ -31,11 +31,6 @@ int tls_bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error)
     return 0;
 }
 
-bool tls_bundle_equal(const Buffer *a, const Buffer *b)
-{
-    return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
-}
-
 /* Asked beforehand, since GnuTLS leaks a broken certificate that it is given along with a key. */
 static bool holds_certificates(const gnutls_datum_t *part)
 {

@@ -16,7 +16,6 @@ enum {
 
 /* Appends the bundle of these files; the CA's path may be NULL. It can block. */
 int tls_bundle_read(char *const paths[TLS_PARTS], Buffer *bundle, Error *error);
-bool tls_bundle_equal(const Buffer *a, const Buffer *b);
 
 /* Counted: a connection keeps the credentials that it began with. */
 typedef struct Credentials Credentials;

@@ -42,9 +42,7 @@ void reply_line(Reply *reply, const char *format, ...)
 
 void reply_json(Reply *reply, const cJSON *document)
 {
-    AUTO_FREE char *text = json_print(document);
-    buffer_puts(reply_start(reply, 200, "application/json"), text);
-    buffer_puts(&reply->body, "\n");
+    json_print_line(document, reply_start(reply, 200, "application/json"));
 }
 
 void reply_add_header(Reply *reply, const char *name, const char *value)

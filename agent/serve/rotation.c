@@ -48,7 +48,7 @@ static int read_checked(char *const paths[TLS_PARTS], const Buffer *known, Buffe
 {
     CLEANUP(credentials_unrefp) Credentials *credentials = NULL;
     int r = tls_bundle_read(paths, found, error);
-    return r < 0 || tls_bundle_equal(found, known) ? r : credentials_new(found, &credentials, error);
+    return r < 0 || buffer_equal(found, known) ? r : credentials_new(found, &credentials, error);
 }
 
 #define PATHS_OF(config) ((char *[]){(config)->tls.cert_file, (config)->tls.key_file, (config)->tls.client_ca_file})
@@ -77,7 +77,7 @@ static void look_done(void *data, void *owner)
         return;
     }
     rotation->failures = 0;
-    if (!tls_bundle_equal(&look->found, &rotation->files.bundle)) {
+    if (!buffer_equal(&look->found, &rotation->files.bundle)) {
         files_set(&rotation->files, look->known.paths, &look->found);
         rotation->rotated(rotation->owner);
         log_info("the TLS files changed: serving with the new ones");

@@ -194,7 +194,7 @@ void ceph_options_read_conf(CephOptions *options, char *text)
 {
     join_continued_lines(text);
     int rank = RANK_GLOBAL;
-    for (char *rest = text + (text_after(text, "\xef\xbb\xbf") ? 3 : 0); rest;) {
+    for (char *rest = text + text_bom_length(text); rest;) {
         char *line = text_trim(strsep(&rest, "\n"));
         if (*line == '[') {
             line++;

@@ -49,10 +49,9 @@ static void read_login(Credentials *credentials, const Place *place)
     if (!password.data)
         return;
     password.data[strcspn(password.data, "\r\n")] = '\0';
-    const char *after_bom = text_after(password.data, "\xef\xbb\xbf");
     AUTO_JSON cJSON *login = cJSON_CreateObject();
     cJSON_AddStringToObject(login, "name", place->at[PLACE_USER]);
-    cJSON_AddStringToObject(login, "password", after_bom ? after_bom : password.data);
+    cJSON_AddStringToObject(login, "password", password.data + text_bom_length(password.data));
     AUTO_FREE char *body = json_print(login);
     buffer_puts(&credentials->login, body);
 }
@@ -93,18 +92,13 @@ static void read_all(void *data)
         read_login(credentials, &reading->place);
 }
 
-static bool same_bytes(const Buffer *a, const Buffer *b)
-{
-    return a->length == b->length && memcmp(buffer_text(a), buffer_text(b), a->length) == 0;
-}
-
 static void adopt(void *data, void *owner)
 {
     Keyring *keyring = owner;
     Credentials *fresh = &((Reading *)data)->credentials, old = keyring->credentials;
     keyring->job = NULL;
-    if (keyring->loaded && same_bytes(&old.tls.ca, &fresh->tls.ca) && same_bytes(&old.tls.cert, &fresh->tls.cert) &&
-        same_bytes(&old.tls.key, &fresh->tls.key) && same_bytes(&old.login, &fresh->login) &&
+    if (keyring->loaded && buffer_equal(&old.tls.ca, &fresh->tls.ca) && buffer_equal(&old.tls.cert, &fresh->tls.cert) &&
+        buffer_equal(&old.tls.key, &fresh->tls.key) && buffer_equal(&old.login, &fresh->login) &&
         text_equal(old.problem.message, fresh->problem.message))
         return;
     keyring->credentials = *fresh;
