@@ -6,6 +6,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+const char *format_fd_path(char *path, int fd)
+{
+    snprintf(path, FIGURE_SIZE, "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int fd_read_all(int fd, size_t limit, Buffer *content)
 {
     for (size_t total = 0; total <= limit;) {

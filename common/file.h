@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 #include <unistd.h>
 
@@ -29,6 +30,15 @@ static inline int take_fd(int *fd)
 }
 
 DEFINE_CLEANUP(DIR *, closedir)
+
+static inline bool file_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* "/proc/self/fd/FD". The macro's result lives to the end of the enclosing block. */
+const char *format_fd_path(char *path, int fd);
+#define FD_PATH(fd) format_fd_path((char[FIGURE_SIZE]){0}, fd)
 
 /* Appends all that `fd` gives. -EFBIG past `limit` bytes. */
 int fd_read_all(int fd, size_t limit, Buffer *content);

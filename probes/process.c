@@ -127,7 +127,7 @@ int process_shares_namespace(pid_t pid, const char *type)
         return errno == ENOENT ? 1 : -errno; /* a kernel without this type has one for all */
     if (stat(PROC_PATH(pid, entry), &other) < 0)
         return errno == ENOENT ? -ESRCH : -errno;
-    return own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+    return file_same(&own, &other);
 }
 
 int process_cgroup(pid_t pid, char **ret, bool *ret_unified)

@@ -68,7 +68,7 @@ int process_open(pid_t pid, const char *path, int flags)
 static bool names_file(const char *path, const struct stat *file)
 {
     struct stat status;
-    return stat(path, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+    return stat(path, &status) == 0 && file_same(&status, file);
 }
 
 /* Of the host's mounts of the same filesystem, the one with most of it wins: the others are bind mounts for pods. */
@@ -98,8 +98,7 @@ static char *through_host_mount(pid_t pid, const char *inner, const struct stat 
 
 static int host_path_of(pid_t pid, int fd, char **ret)
 {
-    char link[PROC_PATH_SIZE];
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    const char *link = FD_PATH(fd);
     AUTO_FREE char *outer = NULL, *inner = NULL;
     struct stat file;
     int r = fstat(fd, &file) < 0 ? -errno : read_link(link, &outer);

@@ -116,8 +116,7 @@ static int listen_unix(Listener *listener)
 static bool is_at(const Listener *listener, const char *path)
 {
     struct stat status;
-    return listener->is_unix && lstat(path, &status) == 0 && status.st_ino == listener->file.st_ino &&
-           status.st_dev == listener->file.st_dev;
+    return listener->is_unix && lstat(path, &status) == 0 && file_same(&status, &listener->file);
 }
 
 static void listener_close(Listener *listener)

@@ -52,7 +52,7 @@ static int read_config(const Process *process, EtcdOptions *options)
 {
     const char *path = options->at[ETCD_CONFIG_FILE];
     AUTO_CLOSE int fd = process_open(process->pid, path, O_PATH);
-    AUTO_FREE char *opened = fd >= 0 ? xasprintf("/proc/self/fd/%d", fd) : NULL;
+    const char *opened = fd >= 0 ? FD_PATH(fd) : NULL;
     AUTO_BUFFER Buffer text = {0};
     int r = fd;
     if (opened || (is_kept_out(fd) && *path == '/'))

@@ -45,16 +45,11 @@ static InputFacts failed(InputFacts facts, int error)
     return facts;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool leads_to(pid_t pid, const char *path, const struct stat *file)
 {
     struct stat status;
     AUTO_CLOSE int fd = *path == '/' ? process_open(pid, path, O_PATH) : -1;
-    return fd >= 0 && fstat(fd, &status) == 0 && same_file(&status, file);
+    return fd >= 0 && fstat(fd, &status) == 0 && file_same(&status, file);
 }
 
 /* The path that a restart would run, as the process names it; NULL for a program that never had one.
@@ -75,9 +70,9 @@ static char *binary_path(pid_t pid, const struct stat *running)
 /* 1 if two regular files of one size differ. `installed` is an O_PATH descriptor. */
 static int binaries_differ(pid_t pid, int installed)
 {
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", installed), *chunks = xcalloc(2, 64 * KIB);
+    AUTO_FREE char *chunks = xcalloc(2, 64 * KIB);
     AUTO_CLOSE int old = open(PROC_PATH(pid, "exe"), O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int new = old < 0 ? -1 : open(link, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int new = old < 0 ? -1 : open(FD_PATH(installed), O_RDONLY | O_CLOEXEC);
     if (new < 0)
         return -errno;
     for (;;) {
@@ -117,7 +112,7 @@ InputFacts drift_of_binary(const Process *process, cJSON *baseline, cJSON *memo)
     AUTO_CLOSE int fd = path ? process_open(process->pid, path, O_PATH) : -EINVAL;
     if (fd < 0 || fstat(fd, &installed) < 0)
         return failed(facts, fd < 0 ? fd : -errno);
-    if (same_file(&running, &installed))
+    if (file_same(&running, &installed))
         return facts;
     facts.time = file_changed_at(&installed);
 

@@ -157,9 +157,8 @@ static int read_layer(Descent *descent, int parent, const char *path, unsigned d
     }
 
     char name[BLOCK_NAME_SIZE];
-    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", layer);
     uint64_t sectors = 0;
-    int r = link_name(self, name);
+    int r = link_name(FD_PATH(layer), name);
     if (r == 0)
         r = file_read_u64(layer, "size", &sectors);
     if (r < 0)

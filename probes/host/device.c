@@ -32,8 +32,7 @@ static const char *const links[] = {"block", "block.db", "block.wal"};
 /* Its files have a device number of their own making. The descriptor is that of a directory or a plain file. */
 static int read_btrfs(int fd, Stack *stack)
 {
-    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", fd);
-    AUTO_CLOSE int opened = open(self, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int opened = open(FD_PATH(fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct btrfs_ioctl_fs_info_args info = {0};
     if (opened < 0 || ioctl(opened, BTRFS_IOC_FS_INFO, &info) < 0)
         return -errno;
@@ -73,7 +72,7 @@ static bool host_agrees(const Site *site, const char *name, const struct stat *s
         return false;
     if (S_ISBLK(seen->st_mode))
         return S_ISBLK(own.st_mode) && own.st_rdev == seen->st_rdev;
-    return own.st_dev == seen->st_dev && own.st_ino == seen->st_ino;
+    return file_same(&own, seen);
 }
 
 static int follow(const Site *site, Volume *volume, struct stat *ret)

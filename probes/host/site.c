@@ -19,7 +19,7 @@ int site_reopen(const Site *site, pid_t pid)
     struct stat status;
     if (fd < 0)
         return fd;
-    if (fstat(fd, &status) < 0 || status.st_dev != site->status.st_dev || status.st_ino != site->status.st_ino)
+    if (fstat(fd, &status) < 0 || !file_same(&status, &site->status))
         return -ENOENT;
     return take_fd(&fd);
 }
