@@ -16,7 +16,7 @@ static Usec read_clock(clockid_t clock)
 {
     struct timespec now = {0};
     clock_gettime(clock, &now);
-    return (Usec)now.tv_sec * SECOND + (Usec)now.tv_nsec / 1000;
+    return usec_of(now);
 }
 
 Usec clock_monotonic(void)

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 #include <systemd/sd-event.h>
+#include <time.h>
 
 #include "common/text.h"
 
@@ -20,6 +21,16 @@ Usec clock_wall(void);      /* for what people and other hosts read */
 static inline Usec elapsed(Usec now, Usec then)
 {
     return now > then ? now - then : 0;
+}
+
+static inline Usec usec_of(struct timespec time)
+{
+    return (Usec)time.tv_sec * SECOND + (Usec)time.tv_nsec / 1000;
+}
+
+static inline struct timespec timespec_of(Usec time)
+{
+    return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND * 1000)};
 }
 
 /* "800ms", "1.5s", "5m", "1h30m", "2d", in either letter case. A bare number, 0 aside, is -EINVAL. */

@@ -19,6 +19,5 @@ int thread_start(void *(*run)(void *), void *argument)
 
 struct timespec thread_deadline(Usec delay)
 {
-    Usec due = clock_monotonic() + delay;
-    return (struct timespec){(time_t)(due / SECOND), (long)(due % SECOND * 1000)};
+    return timespec_of(clock_monotonic() + delay);
 }

@@ -86,8 +86,7 @@ Usec process_age(const Process *process)
 {
     struct timespec now = {0};
     clock_gettime(CLOCK_BOOTTIME, &now);
-    return elapsed((Usec)now.tv_sec * SECOND + (Usec)now.tv_nsec / 1000,
-                   process->start_ticks * (SECOND / (Usec)sysconf(_SC_CLK_TCK)));
+    return elapsed(usec_of(now), process->start_ticks * (SECOND / (Usec)sysconf(_SC_CLK_TCK)));
 }
 
 static int read_words(pid_t pid, const char *entry, Strings *words)

@@ -52,5 +52,6 @@ const char *command_operand(const Invocation *invocation)
 
 void command_pause(Usec duration)
 {
-    nanosleep(&(struct timespec){(time_t)(duration / SECOND), (long)(duration % SECOND * 1000)}, NULL);
+    struct timespec pause = timespec_of(duration);
+    nanosleep(&pause, NULL);
 }

@@ -7,7 +7,7 @@
 
 Usec file_changed_at(const struct stat *status)
 {
-    return (Usec)status->st_ctim.tv_sec * SECOND + (Usec)status->st_ctim.tv_nsec / 1000;
+    return usec_of(status->st_ctim);
 }
 
 void stamp_add(Buffer *stamp, const struct stat *status)
