@@ -71,7 +71,8 @@ typedef struct Membership {
 } Membership;
 void membership_clear(Membership *membership);
 
-/* What a daemon has said about itself. Its probe keeps this up to date; all but the measurements are saved. */
+/* What a daemon has said about itself. Its probe keeps this up to date.
+ * All is saved but the measurements and the database's sizes. */
 typedef struct Report {
     char version[VERSION_SIZE];       /* "18.2.7" */
     char version_label[VERSION_SIZE]; /* Rook's form, "18.2.7-0"; Ceph only */

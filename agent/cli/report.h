@@ -26,7 +26,7 @@ typedef struct ReportStyle {
 void report_write(const Snapshot *snapshot, const Target *only, ReportStyle style, Buffer *output);
 /* The status document. */
 cJSON *report_to_json(const Snapshot *snapshot, Target *only);
-/* "in maintenance until … (disk swap)" */
+/* "in maintenance since … until … (disk swap)" */
 void report_maintenance(const Maintenance *maintenance, Buffer *output);
 /* Says that there is no such target and which there are. Returns -ENOENT. */
 int report_no_target(const Snapshot *snapshot, const char *name, Error *error);

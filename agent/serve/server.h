@@ -1,4 +1,4 @@
-/* The collector's handle on the server child. No call here blocks, and nothing that the child sends is read. */
+/* The collector's handle on the server child. Nothing that the child sends is read. */
 #pragma once
 
 #include "agent/config/config.h"
@@ -23,7 +23,7 @@ int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret,
 int server_prepare(const Config *config, Buffer *credentials, Error *error);
 /* The second half, on the loop. On an error the old listeners go on serving. */
 int server_reconfigure(Server *server, const Config *config, const Buffer *credentials, Error *error);
-/* Takes over `text`, which came from malloc(). Only the latest of each document matters. */
+/* Takes over `text`, which came from malloc(). Only the latest of each document matters. It never blocks. */
 void server_publish(Server *server, Document document, char *text);
 void server_stop(Server *server);
 

@@ -8,7 +8,7 @@
 Verdict judge_tree(const Target *target, const Tree *tree, const Tally *tally, bool repair_is_on);
 Verdict judge_keyring(const char *path, const struct statx *keyring, Owner owner);
 Verdict judge_etcd_directory(const char *path, const struct statx *directory);
-/* `owner.gid` is the device's own group if the daemon is in it. */
+/* It knows only the owner's own group: the caller passes over a device that another of the daemon's groups opens. */
 Verdict judge_device(const Target *target, const char *link, const char *path, const struct statx *device, Owner owner);
 
 /* What the check remembers of its schedule. */
