@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <wchar.h>
@@ -41,6 +42,20 @@ char *text_trim(char *text)
     return text;
 }
 
+/* Loading it opens files, so it is kept for the life of the process. After a failure the next call tries again. */
+static locale_t utf8_locale(void)
+{
+    static _Atomic(locale_t) kept;
+    locale_t locale = kept, other = (locale_t)0;
+    if (locale)
+        return locale;
+    locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (!locale || atomic_compare_exchange_strong(&kept, &other, locale))
+        return locale;
+    freelocale(locale);
+    return other;
+}
+
 char *text_clean(char *text)
 {
     char *at = text;
@@ -49,7 +64,7 @@ char *text_clean(char *text)
     if (!*at)
         return text;
 
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
+    locale_t before = uselocale(utf8_locale());
     for (const char *end = at + strlen(at); at < end;) {
         wchar_t character = 0;
         size_t length = mbrtowc(&character, at, (size_t)(end - at), &(mbstate_t){0});
@@ -59,8 +74,6 @@ char *text_clean(char *text)
             *at++ = '?';
     }
     uselocale(before);
-    if (utf8)
-        freelocale(utf8);
     return text;
 }
 
