@@ -7,7 +7,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -109,7 +108,7 @@ static _Noreturn void run_child(pid_t agent, const Plan *plan, bool repair, Exch
 
 static void watch(pid_t child, Exchange *exchange, Turn *turn, const atomic_bool *outdated)
 {
-    AUTO_CLOSE int pidfd = pidfd_open(child, 0);
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, child, 0);
     for (unsigned seen = 0; waitpid(child, NULL, WNOHANG) == 0;) {
         poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, WATCH_INTERVAL / MILLISECOND);
         if (outdated && *outdated)
