@@ -136,15 +136,24 @@ int word_name(const char *word, char **ret, Error *error)
     return word_text(word, ret, error);
 }
 
+/* The length of a name without the "@" and 8 hex digits that tell two daemons of one name apart. */
+static size_t length_without_suffix(const char *name)
+{
+    const char *at = strrchr(name, '@');
+    return at && strlen(at + 1) == 8 && made_of(at + 1, DIGITS "abcdef") ? (size_t)(at - name) : strlen(name);
+}
+
 int word_target(const char *word, char **ret, Error *error)
 {
-    Kind kind = KIND_COUNT;
-    const char *dot = strchr(word, '.');
     if (text_equal(word, kind_name(KIND_ETCD)))
         return word_text(word, ret, error);
-    if (kind_of_name(word, &kind) < 0 || !dot || !dot[1] || (kind == KIND_OSD && !made_of(dot + 1, DIGITS)))
+    AUTO_FREE char *base = xstrndup(word, length_without_suffix(word)), *checked = NULL;
+    Kind kind = KIND_COUNT;
+    const char *dot = strchr(base, '.');
+    if (kind_of_name(base, &kind) < 0 || !dot || !dot[1] || (kind == KIND_OSD && !made_of(dot + 1, DIGITS)))
         return REFUSE("\"%.64s\" is not a target's name, such as osd.3, mon.a or etcd.NAME", word);
-    return word_name(word, ret, error);
+    int r = word_name(base, &checked, error);
+    return r < 0 ? r : word_text(word, ret, error);
 }
 
 int word_pattern(const char *word, char **ret, Error *error)

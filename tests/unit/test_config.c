@@ -97,7 +97,8 @@ static void test_every_key_reaches_its_field(UNUSED void **state)
     AUTO_CONFIG Config *config = load(
         "listen: ['[0::1]:2', LOCALHOST:1, 127.0.0.1:1, 10.0.0.1:3]\nplaintext: Yes\nsocket: /s\nstate_dir: //v/./w/\n"
         "interval: 10ms\ntimeout: 2m\nhung_after: 1.5s\nbusy_limit: 4s\nhost_interval: 5S\nwalk_interval: 1h30m\n"
-        "retire_after: 2d\ndiscover: off\nexpect: etcd\nignore: ['osd.*/mem*', mgr.x]\nrepair: TRUE\n"
+        "retire_after: 2d\ndiscover: off\nexpect: [etcd, osd.0@5ca1ab1e]\n"
+        "ignore: ['osd.*/mem*', mgr.x]\nrepair: TRUE\n"
         "ceph: {socket_dirs: [/a, /b], data_roots: /srv/c, allow_loop_devices: true, counters: on,\n"
         "       command: cephadm  shell -- ceph, owner: 167:168}\n"
         "tls: {cert_file: /c, key_file: /k, client_ca_file: /ca}\n"
@@ -107,7 +108,9 @@ static void test_every_key_reaches_its_field(UNUSED void **state)
         "directories:\n- {name: main, path: /srv/b/, owner: 'root:5', repair: true}\n");
     const Settings *settings = config->settings;
     assert_list(&config->listen, "10.0.0.1:3|127.0.0.1:1|[::1]:2");
-    assert_list(&config->expect, "etcd");
+    assert_int_equal(config->expect.count, 2);
+    assert_string_equal(config->expect.items[0], "etcd");
+    assert_string_equal(config->expect.items[1], "osd.0@5ca1ab1e");
     assert_list(&config->ignore, "osd.*/mem*|mgr.x");
     assert_list(&settings->ceph.socket_dirs, "/a|/b");
     assert_list(&settings->ceph.data_roots, "/srv/c");
@@ -226,6 +229,8 @@ static void test_errors_name_file_line_and_key(UNUSED void **state)
         {"tls: true", "m.yaml:1: tls: expected"},
         {"expect: [osd3]", "m.yaml:1: expect: *not a target"},
         {"expect: [osd.x]", "m.yaml:1: expect: *not a target"},
+        {"expect: [osd.0@5ca1]", "m.yaml:1: expect: *not a target"},
+        {"expect: [mon.a@5ca1ab1x]", "m.yaml:1: expect: *cannot be"},
         {"expect: [mon.a/b]", "m.yaml:1: expect: *cannot be"},
         {"expect: [dir.x]", "m.yaml:1: expect: *no entry"},
         {"ignore: [osd.1/memroy]", "m.yaml:1: ignore: *matches no check"},
