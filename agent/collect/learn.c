@@ -127,6 +127,8 @@ static bool is_spare(const Watch *spare, const Watch *watch)
     Sighting daemon = {ORIGIN_PROCESS, watch->target.kind, .place = watch->target.place,
                        .process = watch->target.process};
     name_without_suffix(daemon.name, watch->target.name);
+    if (spare->expected && !text_equal(spare->target.name, daemon.name))
+        return false;
     Affinity found = affinity(&spare->target, &daemon);
     if (found == AFFINITY_PROCESS)
         return !spare->sightings[ORIGIN_PROCESS];

@@ -22,9 +22,8 @@ static void read_conf(CephOptions *options, pid_t view)
     for (char *rest = list; rest;) {
         const char *path = strsep(&rest, ",;");
         AUTO_CLOSE int fd = process_open(view, path + strspn(path, " "), O_PATH);
-        AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
         AUTO_BUFFER Buffer text = {0};
-        if (fd >= 0 && file_read(AT_FDCWD, link, CONF_LIMIT, &text) == 0) {
+        if (fd >= 0 && file_read(AT_FDCWD, FD_PATH(fd), CONF_LIMIT, &text) == 0) {
             ceph_options_read_conf(options, text.data);
             return;
         }

@@ -18,7 +18,7 @@ static int read_cpu(pid_t pid, Usec *ret)
         return -r;
     if (clock_gettime(clock, &used) < 0)
         return -errno;
-    *ret = (Usec)used.tv_sec * SECOND + (Usec)used.tv_nsec / 1000;
+    *ret = usec_of(used);
     return 0;
 }
 

@@ -132,3 +132,8 @@ def test_a_reload_keeps_the_silence_of_a_frozen_daemon(lab):
     agent.reload()
     assert agent.reasons_during(1, "osd.4") == {"Hung"}
     assert agent.check("osd.4")["since"] == since
+
+
+def test_an_expected_namesake_that_never_ran_is_down(lab):
+    osd = lab.replay("ceph-osd.4.asok", osd_replies(4))
+    settles_on(lab.agent(osd, config={"expect": ["osd.4@0badcafe"]}), {"osd.4": "Healthy", "osd.4@0badcafe": "Down"})
