@@ -13,8 +13,11 @@ def saved(agent):
 
 
 def times(status):
-    found = {condition["type"]: condition["lastTransitionTime"] for condition in status["conditions"]}
-    return found | {target["name"]: target["checks"].get("daemon", {}).get("since") for target in status["targets"]}
+    """With their reasons, since an earlier verdict can have the same time to the second."""
+    found = {condition["type"]: (condition["lastTransitionTime"], condition["reason"])
+             for condition in status["conditions"]}
+    daemons = {target["name"]: target["checks"].get("daemon", {}) for target in status["targets"]}
+    return found | {name: (daemon.get("since"), daemon.get("reason")) for name, daemon in daemons.items()}
 
 
 def settled(agent):
@@ -42,7 +45,7 @@ def test_kills_at_random_moments_lose_nothing(lab, osd, kills):
     agent.cli("maintenance", "on", "osd.5", "--reason", "new disk", code=0)
     before = times(settled(agent))
     wait_until(lambda: times(saved(agent)) == before, "the save")
-    wait_past(max(before.values()))
+    wait_past(max(since for since, _ in before.values()))
 
     dice = random.Random(19926)
     for _ in range(kills):
