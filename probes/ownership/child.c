@@ -100,7 +100,8 @@ static _Noreturn void run_child(pid_t agent, const Plan *plan, bool repair, Exch
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != agent)
         _exit(EXIT_FAILURE);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
-    prctl(PR_SET_NAME, "storvigil-walk");
+    /* Not prctl(): under ASan that takes a lock which another thread may have held at the fork. */
+    syscall(SYS_prctl, PR_SET_NAME, "storvigil-walk");
     syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_PRIO_VALUE(IOPRIO_CLASS_IDLE, 0));
     exchange->result = walk_all(plan, repair, exchange);
     _exit(EXIT_SUCCESS);
