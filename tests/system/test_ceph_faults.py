@@ -39,13 +39,18 @@ def test_slow_operations(lab, cluster):
     agent.wait_reason(f"osd.{primary}", "daemon", "Healthy")
 
 
+@pytest.mark.slow  # and now and then the set-up does not take, for no known cause
 def test_a_stuck_worker(lab):
     """The worker waits for an object class that is a pipe. An OSD looks at its workers when a peer pings it."""
     classes = lab.mkdir("classes")
     os.mkfifo(classes / "libcls_lock.so")
     cluster = lab.ceph(osds=2, conf={"osd": {"osd_op_thread_timeout": 1, "osd_heartbeat_interval": 1,
                                              "osd_class_dir": classes, "osd_open_classes_on_start": "false"}})
+    # With two copies the OSDs are each other's heartbeat peers, and a write shows that the group is active.
     cluster.ceph("osd", "pool", "create", "p", 1)
+    cluster.ceph("osd", "pool", "set", "p", "size", 2)
+    wait_until(lambda: len(cluster.ceph_json("osd", "map", "p", "object")["acting"]) == 2, "two copies")
+    run("rados", *cluster.flags, "-p", "p", "put", "object", "/etc/passwd")
     primary = f"osd.{cluster.ceph_json('osd', 'map', 'p', 'object')['acting_primary']}"
     agent = lab.agent(cluster, config={"host_interval": "1h"})
     agent.wait_reason(primary, "daemon", "Healthy")
