@@ -2,14 +2,24 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 const char *format_fd_path(char *path, int fd)
 {
     snprintf(path, FIGURE_SIZE, "/proc/self/fd/%d", fd);
     return path;
+}
+
+size_t fd_raise_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0 ? limit.rlim_max
+                                                                                           : limit.rlim_cur;
 }
 
 int fd_read_all(int fd, size_t limit, Buffer *content)
@@ -62,6 +72,16 @@ int file_read_u64(int dirfd, const char *path, uint64_t *ret)
     AUTO_FREE char *line = NULL;
     int r = file_read_line(dirfd, path, &line);
     return r < 0 ? r : text_to_u64(line, ret);
+}
+
+int link_read(int dirfd, const char *path, char **ret)
+{
+    char text[PATH_MAX];
+    ssize_t length = readlinkat(dirfd, path, text, sizeof(text));
+    if (length < 0)
+        return -errno;
+    *ret = xstrndup(text, (size_t)length);
+    return 0;
 }
 
 int file_replace(const char *directory, const char *name, const void *data, size_t size)

@@ -40,6 +40,9 @@ static inline bool file_same(const struct stat *a, const struct stat *b)
 const char *format_fd_path(char *path, int fd);
 #define FD_PATH(fd) format_fd_path((char[FIGURE_SIZE]){0}, fd)
 
+/* Raises the soft limit on descriptors to the hard one, and returns it. */
+size_t fd_raise_limit(void);
+
 /* Appends all that `fd` gives. -EFBIG past `limit` bytes. */
 int fd_read_all(int fd, size_t limit, Buffer *content);
 int fd_write_all(int fd, const void *data, size_t size);
@@ -50,6 +53,8 @@ int file_read(int dirfd, const char *path, size_t limit, Buffer *content);
 /* A file of one short line, trimmed. */
 int file_read_line(int dirfd, const char *path, char **ret);
 int file_read_u64(int dirfd, const char *path, uint64_t *ret);
+/* What a symbolic link says. The caller frees it. */
+int link_read(int dirfd, const char *path, char **ret);
 /* Replaces a file in `directory` so that a crash leaves the old content or the new. Only its owner may read it. */
 int file_replace(const char *directory, const char *name, const void *data, size_t size);
 

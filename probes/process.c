@@ -129,6 +129,14 @@ int process_shares_namespace(pid_t pid, const char *type)
     return file_same(&own, &other);
 }
 
+bool process_shares_network(pid_t pid)
+{
+    /* Each namespace has its own inodes below /proc/PID/net. */
+    struct stat own, other;
+    return stat(PROC_PATH(0, "net/dev"), &own) < 0 || stat(PROC_PATH(pid, "net/dev"), &other) < 0 ||
+           own.st_ino == other.st_ino;
+}
+
 int process_cgroup(pid_t pid, char **ret, bool *ret_unified)
 {
     AUTO_BUFFER Buffer content = {0};

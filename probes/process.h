@@ -34,8 +34,10 @@ int process_arguments(pid_t pid, Strings *arguments);
 int process_environment(pid_t pid, Strings *environment); /* "NAME=value" each */
 const char *environment_get(const Strings *environment, const char *name);
 
-/* 1 if the process shares the agent's namespace of this type ("net", "mnt", "user"), else 0; or an error. */
+/* 1 if the process shares the agent's namespace of this type ("mnt", "user"), else 0; or an error. */
 int process_shares_namespace(pid_t pid, const char *type);
+/* The same for the network, which takes no privilege. True where it cannot tell. */
+bool process_shares_network(pid_t pid);
 
 /* The process's memory cgroup as /proc names it: the v1 controller's if there is one, else the unified one. */
 int process_cgroup(pid_t pid, char **ret, bool *ret_unified);

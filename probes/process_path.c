@@ -12,23 +12,13 @@
 #include "probes/mounts.h"
 #include "probes/process.h"
 
-static int read_link(const char *link, char **ret)
-{
-    char path[PATH_MAX];
-    ssize_t length = readlink(link, path, sizeof(path));
-    if (length < 0)
-        return -errno;
-    *ret = xstrndup(path, (size_t)length);
-    return 0;
-}
-
 /* /proc names a file from the top of its mount namespace; a process that has called chroot() sees less of that. */
 static int read_inner_link(pid_t pid, const char *link, char **ret)
 {
     AUTO_FREE char *root = NULL, *path = NULL;
-    int r = read_link(PROC_PATH(pid, "root"), &root);
+    int r = link_read(AT_FDCWD, PROC_PATH(pid, "root"), &root);
     if (r == 0)
-        r = read_link(link, &path);
+        r = link_read(AT_FDCWD, link, &path);
     if (r != 0)
         return r;
     const char *inner = path_within(path, root);
@@ -101,7 +91,7 @@ static int host_path_of(pid_t pid, int fd, char **ret)
     const char *link = FD_PATH(fd);
     AUTO_FREE char *outer = NULL, *inner = NULL;
     struct stat file;
-    int r = fstat(fd, &file) < 0 ? -errno : read_link(link, &outer);
+    int r = fstat(fd, &file) < 0 ? -errno : link_read(AT_FDCWD, link, &outer);
     if (r != 0)
         return r;
     /* The same name in both worlds, unless on the host it is reached through a link. */

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "agent/cli/command.h"
 #include "agent/cli/fetch.h"
@@ -139,11 +138,8 @@ static void finish_fetch(Fetch *fetch, CURLcode result, const char *url, Fleet *
 /* All at once, unless even the hard limit on descriptors forbids it. */
 static size_t fetches_at_once(void)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
-    return limit.rlim_cur > FDS_SPARE + FDS_PER_NODE ? (limit.rlim_cur - FDS_SPARE) / FDS_PER_NODE : 1;
+    size_t limit = fd_raise_limit();
+    return limit > FDS_SPARE + FDS_PER_NODE ? (limit - FDS_SPARE) / FDS_PER_NODE : 1;
 }
 
 static void poll_agents(const Invocation *invocation, const Strings *urls, Usec timeout, Fleet *fleet)

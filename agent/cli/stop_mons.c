@@ -1,10 +1,10 @@
 /* Whether the mons in a quorum are really there. A mon greets whoever connects, before any authentication. */
-#include <netdb.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "agent/cli/stop.h"
+#include "common/address.h"
 #include "common/file.h"
 
 #define GREETING "ceph v"
@@ -12,18 +12,13 @@
 /* `url` is "v2:IP:PORT" or "v1:[IP]:PORT". */
 static int dial(const char *url)
 {
-    const char *first = strchr(url, ':'), *last = strrchr(url, ':');
-    if (!first || last - first < 3)
+    const char *colon = strchr(url, ':');
+    SocketAddress address;
+    if (!colon || !socket_address_parse(colon + 1, 0, &address))
         return -1;
-    size_t brackets = first[1] == '[';
-    AUTO_FREE char *host = xstrndup(first + 1 + brackets, (size_t)(last - first) - 1 - 2 * brackets);
-    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *address = NULL;
-    if (getaddrinfo(host, last + 1, &hints, &address) != 0)
-        return -1;
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)
+    int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, &address.any, sizeof(address)) < 0 && errno != EINPROGRESS)
         closep(&fd);
-    freeaddrinfo(address);
     return fd;
 }
 

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include "agent/collect/node_conditions.h"
+#include "common/file.h"
 
 #define HEARTBEAT SECOND
 /* A long walk or a frozen disk must not hold /readyz back. */
@@ -215,11 +215,7 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     /* The workers are seldom busy, and an arena each would cost more memory than all that they do. */
     mallopt(M_ARENA_MAX, 1);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    fd_raise_limit();
 }
 
 /* sd_event_loop() would end the loop for good, and the last save still needs it. */

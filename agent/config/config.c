@@ -6,6 +6,7 @@
 
 #include "agent/config/reader.h"
 #include "agent/config/words.h"
+#include "common/address.h"
 #include "common/file.h"
 
 #define FILE_LIMIT MIB
@@ -127,7 +128,7 @@ static int check_whole(const Config *config, Error *error)
         return spot_fail(error, spot_of(top, "listen"), SECTION_TOP, "listen", "has more than %d addresses",
                          CONFIG_LISTEN_LIMIT);
     EACH (listener, &config->listen)
-        if (!listener_is_loopback(*listener) && !config->tls.cert_file && !config->plaintext)
+        if (!address_is_loopback(*listener) && !config->tls.cert_file && !config->plaintext)
             return spot_fail(error, spot_of(top, "listen"), SECTION_TOP, "listen",
                              "%s is beyond loopback: set tls, or plaintext: true to serve it unencrypted", *listener);
     EACH (name, &config->expect)

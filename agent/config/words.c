@@ -1,6 +1,5 @@
 #include "agent/config/words.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "common/address.h"
 #include "common/buffer.h"
 #include "probes/ownership/guard.h"
 #include "probes/target.h"
@@ -172,28 +172,17 @@ int word_pattern(const char *word, char **ret, Error *error)
 
 int word_listener(const char *word, char **ret, Error *error)
 {
-    const char *colon = strrchr(word, ':');
-    uint64_t port = 0;
-    if (colon && text_to_u64(colon + 1, &port) == 0 && port > 0 && port <= UINT16_MAX) {
-        bool six = *word == '[' && colon[-1] == ']';
-        int family = six ? AF_INET6 : AF_INET;
-        AUTO_FREE char *host = xstrndup(word + six, (size_t)(colon - word) - (six ? 2 : 0));
-        struct in6_addr address;
-        char text[INET6_ADDRSTRLEN];
-        if (inet_pton(family, strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, &address) == 1) {
-            *ret =
-                xasprintf(six ? "[%s]:%u" : "%s:%u", inet_ntop(family, &address, text, sizeof(text)), (unsigned)port);
-            return 0;
-        }
+    static const char local[] = "localhost:";
+    bool named = strncasecmp(word, local, strlen(local)) == 0;
+    AUTO_FREE char *numeric = named ? xasprintf("127.0.0.1:%s", word + strlen(local)) : xstrdup(word);
+    Address address;
+    if (address_parse(numeric, 0, &address) && address.port > 0) {
+        *ret = xasprintf("%s:%u", address.host, address.port);
+        return 0;
     }
     return REFUSE("\"%.64s\" is not IP:PORT with a port from 1 to 65535, such as 127.0.0.1:19926, 0.0.0.0:19926 or "
                   "\"[::1]:19926\"",
                   strchr(word, '@') ? "..." : word);
-}
-
-bool listener_is_loopback(const char *listener)
-{
-    return text_after(listener, "127.") || text_after(listener, "[::1]") || text_after(listener, "[::ffff:127.");
 }
 
 const char *url_socket(const char *url)

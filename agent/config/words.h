@@ -10,7 +10,5 @@ WordParser word_owner, word_user;
 WordParser word_name, word_target, word_pattern;
 WordParser word_listener, word_etcd_url, word_metrics_url;
 
-/* These take canonical words. */
-bool listener_is_loopback(const char *listener);
-/* The file behind a unix:// or unixs:// URL; NULL for any other. */
+/* The file behind a canonical unix:// or unixs:// URL; NULL for any other. */
 const char *url_socket(const char *url);

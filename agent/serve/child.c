@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 
@@ -128,15 +127,6 @@ static int on_channel(UNUSED sd_event_source *source, int fd, UNUSED uint32_t ev
     return 0;
 }
 
-static size_t raise_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return elapsed(limit.rlim_cur, OWN_DESCRIPTORS);
-}
-
 static int serve(Child *child)
 {
     int r = privileges_drop(&child->error);
@@ -144,7 +134,7 @@ static int serve(Child *child)
         return r;
     /* After the change of user, which clears it. A collector that died before this has closed the channel. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    child->descriptor_limit = raise_descriptor_limit();
+    child->descriptor_limit = elapsed(fd_raise_limit(), OWN_DESCRIPTORS);
 
     sd_event_source *channel = NULL;
     r = sd_event_new(&child->loop);

@@ -2,19 +2,16 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <netdb.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "agent/hook/socket_path.h"
+#include "common/address.h"
 #include "common/file.h"
 #include "common/log.h"
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-
-DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
 static void set_option(int fd, int level, int option, bool on)
 {
@@ -55,21 +52,18 @@ static bool share_port(const Listeners *old, const char *address, bool on)
 
 static int listen_tcp(Listener *listener, const Listeners *old)
 {
-    const char *address = listener->address, *port = port_of(address);
-    size_t bracket = address[0] == '[';
-    AUTO_FREE char *host = xstrndup(address + bracket, (size_t)(port - address) - 2 * bracket);
-    CLEANUP(freeaddrinfop) struct addrinfo *found = NULL;
-    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    if (getaddrinfo(host, port + 1, &hints, &found) != 0)
+    const char *address = listener->address;
+    SocketAddress binary;
+    if (!socket_address_parse(address, 0, &binary))
         return -EADDRNOTAVAIL;
-    int fd = listener->fd = socket(found->ai_family, STREAM, 0);
+    int fd = listener->fd = socket(binary.any.sa_family, STREAM, 0);
     if (fd < 0)
         return -errno;
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
-    if (found->ai_family == AF_INET6)
+    if (binary.any.sa_family == AF_INET6)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, listener->ipv6_only);
     set_option(fd, SOL_SOCKET, SO_REUSEPORT, share_port(old, address, true));
-    int r = bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ? -errno : 0;
+    int r = bind(fd, &binary.any, sizeof(binary)) < 0 || listen(fd, SOMAXCONN) < 0 ? -errno : 0;
     set_option(fd, SOL_SOCKET, SO_REUSEPORT, false);
     share_port(old, address, false);
     return r;

@@ -1,48 +1,9 @@
 #include "probes/ceph/address.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
 #define TCP_LISTEN "0A"
-
-static bool parse_port(const char *text, unsigned *ret)
-{
-    uint64_t port = 0;
-    if (text_to_u64(text, &port) < 0 || port > UINT16_MAX)
-        return false;
-    *ret = (unsigned)port;
-    return true;
-}
-
-bool address_parse(const char *text, unsigned default_port, Address *ret)
-{
-    bool v6 = *text == '[';
-    size_t length = strcspn(text, v6 ? "]" : ":");
-    if (v6 && !text[length])
-        return false;
-    AUTO_FREE char *host = xstrndup(text + v6, length - v6);
-    const char *rest = text + length + v6;
-    struct in6_addr binary;
-    char canonical[INET6_ADDRSTRLEN];
-    int family = v6 ? AF_INET6 : AF_INET;
-    ret->port = default_port;
-    if (inet_pton(family, host, &binary) != 1 || (*rest && !(*rest == ':' && parse_port(rest + 1, &ret->port))))
-        return false;
-    inet_ntop(family, &binary, canonical, sizeof(canonical));
-    snprintf(ret->host, sizeof(ret->host), v6 ? "[%s]" : "%s", canonical);
-    return true;
-}
-
-bool address_is_any(const Address *address)
-{
-    return text_equal(address->host, "0.0.0.0") || text_equal(address->host, "[::]");
-}
-
-bool address_is_loopback(const char *host)
-{
-    return text_after(host, "127.") || text_equal(host, "[::1]");
-}
 
 /* Beast has port, endpoint and their ssl_ forms. Civetweb has only port, as in "80+10.0.0.1:443s". */
 static bool parse_listener(const char *key, char *value, Frontend *ret)
@@ -54,7 +15,7 @@ static bool parse_listener(const char *key, char *value, Frontend *ret)
         return false;
     if (text_ends_with(value, "s"))
         value[strlen(value) - 1] = '\0';
-    return (parse_port(value, &ret->address.port) || address_parse(value, ret->tls ? 443 : 80, &ret->address)) &&
+    return (port_parse(value, &ret->address.port) || address_parse(value, ret->tls ? 443 : 80, &ret->address)) &&
            ret->address.port != 0;
 }
 

@@ -1,19 +1,8 @@
-/* IP addresses as Ceph writes them, where a gateway listens, and a network namespace's own addresses. No I/O. */
+/* Where a gateway listens, and a network namespace's own addresses. No I/O. */
 #pragma once
 
-#include <netinet/in.h>
-
+#include "common/address.h"
 #include "common/text.h"
-
-typedef struct Address {
-    char host[INET6_ADDRSTRLEN + 2]; /* canonical, with brackets around an IPv6 address */
-    unsigned port;
-} Address;
-
-/* "IP", "IP:PORT", "[IP]" or "[IP]:PORT"; never a name. */
-bool address_parse(const char *text, unsigned default_port, Address *ret);
-bool address_is_any(const Address *address);
-bool address_is_loopback(const char *host);
 
 typedef struct Frontend {
     Address address;

@@ -55,14 +55,6 @@ static bool is_listening(pid_t pid, unsigned port)
            (read_table(pid, "net/tcp6", &v6) == 0 && tcp_table_has_listener(v6.data, port));
 }
 
-/* Each network namespace has its own inodes below /proc/PID/net, and anyone may look at those. */
-static bool is_apart(pid_t pid)
-{
-    struct stat ours, theirs;
-    return stat(PROC_PATH(0, "net/unix"), &ours) == 0 && stat(PROC_PATH(pid, "net/unix"), &theirs) == 0 &&
-           ours.st_ino != theirs.st_ino;
-}
-
 /* rgw_frontends is the daemon's word, so an address in it is dialled only if the kernel agrees that it has it. */
 static void find_route(void *data)
 {
@@ -71,7 +63,7 @@ static void find_route(void *data)
     bool any = address_is_any(address);
     if (address->port == 0)
         return;
-    route->apart = is_apart(route->pid);
+    route->apart = !process_shares_network(route->pid);
     if (!route->apart && (any || address_is_loopback(address->host))) {
         strings_add(&route->hosts, !any ? address->host : address->host[0] == '[' ? "[::1]" : "127.0.0.1");
         return;

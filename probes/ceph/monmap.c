@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "probes/ceph/address.h"
+#include "common/address.h"
 
 #define MON_LIMIT 256
 

@@ -1,6 +1,5 @@
 /* Knows a running etcd by its arguments, environment and configuration file, and an embedded one by its database. */
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,24 +14,14 @@ static bool wants(const char *comm)
     return text_equal(comm, "etcd") || text_equal(comm, "k3s") || text_equal(comm, "k3s-server");
 }
 
-static bool in_our_network(pid_t pid)
-{
-    int shared = process_shares_namespace(pid, "net");
-    if (shared >= 0)
-        return shared;
-    /* Anyone may look at these, and each namespace has its own. */
-    struct stat own, other;
-    return stat(PROC_PATH(0, "net/dev"), &own) < 0 || stat(PROC_PATH(pid, "net/dev"), &other) < 0 ||
-           own.st_ino == other.st_ino;
-}
-
 static char *as_written(const void *context, const char *path)
 {
-    char directory[PATH_MAX];
+    AUTO_FREE char *directory = NULL;
     if (*path == '/')
         return xstrdup(path);
-    ssize_t length = readlink(PROC_PATH(((const Process *)context)->pid, "cwd"), directory, sizeof(directory));
-    return length > 0 ? xasprintf("%.*s/%s", length == 1 ? 0 : (int)length, directory, path) : NULL;
+    if (link_read(AT_FDCWD, PROC_PATH(((const Process *)context)->pid, "cwd"), &directory) < 0)
+        return NULL;
+    return xasprintf("%s/%s", text_equal(directory, "/") ? "" : directory, path);
 }
 
 /* An agent that is not root cannot look into the process's mount namespace, and takes it to be the host's. */
@@ -68,11 +57,9 @@ static char *held_data_dir(Survey *survey, pid_t pid)
     if (!descriptors && survey)
         survey_failed(survey, errno, PROC_PATH(pid, "fd"));
     for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        char path[PATH_MAX];
-        ssize_t length = readlinkat(dirfd(descriptors), entry->d_name, path, sizeof(path) - 1);
-        path[length < 0 ? 0 : length] = '\0';
-        if (text_ends_with(path, DATABASE))
-            return xstrndup(path, (size_t)length - strlen(DATABASE));
+        AUTO_FREE char *path = NULL;
+        if (link_read(dirfd(descriptors), entry->d_name, &path) == 0 && text_ends_with(path, DATABASE))
+            return xstrndup(path, strlen(path) - strlen(DATABASE));
     }
     return NULL;
 }
@@ -123,7 +110,7 @@ static void recognize(Survey *survey, const Process *process, const char *comm, 
             return;
         }
     }
-    if (!in_our_network(process->pid))
+    if (!process_shares_network(process->pid))
         return;
     CLEANUP(etcd_options_clear) EtcdOptions options = {0};
     int complete = (text_equal(comm, "etcd") ? read_standalone : read_embedded)(survey, process, trusted, &options);

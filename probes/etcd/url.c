@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/address.h"
 #include "common/text.h"
 
 #define HOST_SIZE 256
@@ -64,14 +65,13 @@ static int parse_authority(const char *authority, EtcdUrl *url)
         return -EINVAL;
     text_copy(host, length + 1, authority);
 
-    uint64_t port = url->tls ? 443 : 80;
+    url->port = url->tls ? 443 : 80;
     char *colon = strrchr(host, ':');
     if (colon && !strchr(colon, ']')) {
         *colon = '\0';
-        if (text_to_u64(colon + 1, &port) < 0 || port == 0 || port > UINT16_MAX)
+        if (!port_parse(colon + 1, &url->port) || url->port == 0)
             return -EINVAL;
     }
-    url->port = (unsigned)port;
     int r = parse_host(host, url);
     snprintf(url->text, sizeof(url->text), "%s://%s:%u", url->tls ? "https" : "http", host, url->port);
     return r;

@@ -1,7 +1,6 @@
 /* Compares what a daemon started with against what a restart would give it. */
 #include <fcntl.h>
 #include <gnutls/crypto.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -59,12 +58,12 @@ static char *binary_path(pid_t pid, const struct stat *running)
     AUTO_STRINGS Strings arguments = {0};
     if (process_arguments(pid, &arguments) == 0 && arguments.count > 0 && leads_to(pid, arguments.items[0], running))
         return xstrdup(arguments.items[0]);
-    char path[PATH_MAX] = "";
-    if (readlink(PROC_PATH(pid, "exe"), path, sizeof(path) - 1) < 0 || text_after(path, "/memfd:"))
+    AUTO_FREE char *path = NULL;
+    if (link_read(AT_FDCWD, PROC_PATH(pid, "exe"), &path) < 0 || text_after(path, "/memfd:"))
         return NULL;
     if (text_ends_with(path, DELETED))
         return xstrndup(path, strlen(path) - strlen(DELETED));
-    return leads_to(pid, path, running) ? xstrdup(path) : NULL;
+    return leads_to(pid, path, running) ? TAKE(path) : NULL;
 }
 
 /* 1 if two regular files of one size differ. `installed` is an O_PATH descriptor. */

@@ -36,11 +36,11 @@ static char *device_link(const char *sysfs, dev_t device)
 
 static int link_name(const char *link, char name[BLOCK_NAME_SIZE])
 {
-    char target[PATH_MAX] = {0};
-    if (readlink(link, target, sizeof(target) - 1) < 0)
-        return -errno;
-    text_copy(name, BLOCK_NAME_SIZE, basename(target));
-    return 0;
+    AUTO_FREE char *target = NULL;
+    int r = link_read(AT_FDCWD, link, &target);
+    if (r == 0)
+        text_copy(name, BLOCK_NAME_SIZE, basename(target));
+    return r;
 }
 
 int block_name(const char *sysfs, dev_t device, char name[BLOCK_NAME_SIZE])

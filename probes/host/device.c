@@ -2,7 +2,6 @@
 #include "probes/host/device.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/btrfs.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -100,8 +99,8 @@ static bool needs_block(const Site *site)
 /* `saved` holds what each link said when it led somewhere that the host's names do not. */
 static void add_link(const Target *target, const Site *site, const char *name, cJSON *saved, DeviceFacts *devices)
 {
-    char text[PATH_MAX] = {0};
-    int r = readlinkat(site->fd, name, text, sizeof(text) - 1) < 0 ? -errno : 0;
+    AUTO_FREE char *text = NULL;
+    int r = link_read(site->fd, name, &text);
     if (r == -ENOENT && (name != links[0] || !needs_block(site)))
         return;
     AUTO_FREE char *entry = xasprintf("%s/%s", target->place.at[PLACE_DATA_DIR], name);

@@ -1,7 +1,6 @@
 #include "probes/ownership/glance.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,8 +48,8 @@ static Verdict glance_at_device(const Target *target, const char *name, Owner ow
     Owner as_member = {owner.uid, device.stx_gid};
     if (mode_allows(&device, as_member, R_OK | W_OK) && is_in_group(&target->process, device.stx_gid))
         return so_far;
-    char path[PATH_MAX] = "";
-    bool is_link = readlink(link, path, sizeof(path) - 1) > 0;
+    AUTO_FREE char *path = NULL;
+    bool is_link = link_read(AT_FDCWD, link, &path) == 0;
     return verdict_worse(so_far, judge_device(target, name, is_link ? path : link, &device, owner));
 }
 

@@ -29,9 +29,10 @@ static bool is_loose(const struct stat *directory, const struct stat *entry)
 
 static int link_detour(int link, const char *directory, const char *rest, char **ret)
 {
-    char target[PATH_MAX] = "";
-    if (readlinkat(link, "", target, sizeof(target) - 1) < 0)
-        return -errno;
+    AUTO_FREE char *target = NULL;
+    int r = link_read(link, "", &target);
+    if (r < 0)
+        return r;
     *ret = xasprintf("%s/%s/%s", target[0] == '/' ? "" : directory, target, rest ? rest : "");
     return 0;
 }

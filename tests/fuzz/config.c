@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/config/config.h"
-#include "agent/config/words.h"
+#include "common/address.h"
 #include "tests/fuzz/fuzz.h"
 
 #define DIRECTORY "/fuzz/"
@@ -24,7 +24,7 @@ static void require_safe(const Config *config)
     REQUIRE(*settings->state_dir == '/' && *config->socket == '/', "a path is relative");
     REQUIRE(settings->ceph.command.count > 0, "there is no command");
     EACH (listener, &config->listen)
-        REQUIRE(config->plaintext || config->tls.key_file || listener_is_loopback(*listener), *listener);
+        REQUIRE(config->plaintext || config->tls.key_file || address_is_loopback(*listener), *listener);
     EACH (entry, &settings->entries) {
         const char *tree = entry->place.at[PLACE_DATA_DIR];
         REQUIRE(settings_entry(settings, entry->name) == entry, entry->name);
