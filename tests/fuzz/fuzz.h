@@ -38,6 +38,10 @@ Strings part_lines(const Part *part);
  * A part is a path on one line, then the content; /proc/PID stands for every process. */
 void pretend_files(const Part *parts);
 
+/* Stops libFuzzer once it has had FUZZ_SECONDS of CPU, if that is set, and aborts on an input that hangs. */
+void watchdog_start(void);
+void watchdog_note_input(void);
+
 /* The properties. Each aborts where it does not hold. */
 #define REQUIRE(condition, shown) ((condition) ? (void)0 : violated(__FILE__, __LINE__, #condition, shown))
 _Noreturn void violated(const char *file, int line, const char *condition, const char *shown);

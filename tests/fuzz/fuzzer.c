@@ -14,11 +14,13 @@ int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv)
     static volatile locale_t utf8;
     utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     REQUIRE(utf8 && getenv("FUZZ_TARGET"), "run it with ./dev fuzz");
+    watchdog_start();
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    watchdog_note_input();
     const Parser *parser = parser_for((const char *)data, size);
     if (parser && text_equal(parser->target, getenv("FUZZ_TARGET")))
         parser_run(parser, (const char *)data, size);
