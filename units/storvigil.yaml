@@ -8,7 +8,7 @@
 #listen: [127.0.0.1:19926]
 #plaintext: false
 
-# Changing either of these needs a restart.
+# Restart the agent after changing either of these.
 #socket: /run/storvigil/agent.sock
 #state_dir: /var/lib/storvigil
 

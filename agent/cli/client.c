@@ -80,8 +80,7 @@ int client_view(Client *client, Depth depth, Error *error)
     return r;
 }
 
-int client_await(Client *client, bool (*shown)(const Snapshot *snapshot, const void *data), const void *data,
-                 Error *error)
+int client_await(Client *client, Shown *shown, const void *data, Error *error)
 {
     for (Usec deadline = clock_monotonic() + AGENT_PATIENCE; clock_monotonic() < deadline;) {
         int r = client_ask(client, 0, elapsed(deadline, clock_monotonic()) + SECOND, error);

@@ -23,9 +23,9 @@ int client_ask(Client *client, Usec hold, Usec timeout, Error *error);
 int client_probe(Client *client, Depth depth, const char *target, Error *error);
 /* The agent's view, once its first pass is over; that of a single pass if no agent answers. */
 int client_view(Client *client, Depth depth, Error *error);
+typedef bool Shown(const Snapshot *snapshot, const void *data);
 /* Asks until `shown` is true of the status. -ESRCH if no agent runs, -ETIMEDOUT after AGENT_PATIENCE. */
-int client_await(Client *client, bool (*shown)(const Snapshot *snapshot, const void *data), const void *data,
-                 Error *error);
+int client_await(Client *client, Shown *shown, const void *data, Error *error);
 /* The process behind the socket: the collector. 0 if it is outside our pid namespace. */
 int client_peer(const Client *client, pid_t *ret, Error *error);
 void client_clear(Client *client);

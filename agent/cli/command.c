@@ -28,13 +28,17 @@ void command_note(const char *format, ...)
     va_end(arguments);
 }
 
-bool command_duration(const Invocation *invocation, size_t option, Usec *duration)
+bool command_duration(const Invocation *invocation, size_t option, Usec least, Usec *duration)
 {
-    const char *value = invocation->values[option];
-    if (!value || duration_parse(value, duration) == 0)
+    const char *name = invocation->command->options[option].name, *value = invocation->values[option];
+    if (!value)
         return true;
-    command_note("--%s: \"%s\" is not a duration such as 30s, 5m or 1h30m", invocation->command->options[option].name,
-                 value);
+    if (duration_parse(value, duration) < 0)
+        command_note("--%s: \"%s\" is not a duration such as 30s, 5m or 1h30m, of up to 100 years", name, value);
+    else if (*duration < least)
+        command_note("--%s must be at least %s", name, DURATION(least));
+    else
+        return true;
     return false;
 }
 

@@ -1,5 +1,4 @@
-/* A subcommand of storvigil. main() parses the options, prints --help from these tables, and loads the configuration.
- */
+/* A subcommand of storvigil. Its words are parsed by these tables, and the configuration is loaded before it runs. */
 #pragma once
 
 #include "agent/config/config.h"
@@ -50,7 +49,7 @@ int command_fail(int status, const char *format, ...) PRINTF(2, 3);
 /* The same, for what is no failure. */
 void command_note(const char *format, ...) PRINTF(1, 2);
 /* Leaves `*duration` alone if the option is absent. For a bad value it says why, and returns false. */
-bool command_duration(const Invocation *invocation, size_t option, Usec *duration);
+bool command_duration(const Invocation *invocation, size_t option, Usec least, Usec *duration);
 /* Prints one line of JSON, and frees the document. */
 void command_print_json(cJSON *document);
 /* The first operand, or NULL. */

@@ -1,14 +1,11 @@
 /* storvigil config: each value in force, and where it comes from. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "agent/cli/command.h"
+#include "agent/cli/table.h"
 #include "agent/collect/collect.h"
 #include "common/file.h"
-
-/* A longer key or value pushes the rest of its own row aside instead of widening the column. */
-#define COLUMN_LIMIT 48
 
 static cJSON *add_row(cJSON *rows, const char *key, cJSON *value, const char *origin)
 {
@@ -19,16 +16,29 @@ static cJSON *add_row(cJSON *rows, const char *key, cJSON *value, const char *or
     return row;
 }
 
-/* Ceph's tools take a secret on the command line as --key. */
+/* The options by which Ceph's tools and kubectl take a secret. */
+static const char *const secret_options[] = {"--key", "--token", "--password"};
+
+/* The length of what may be shown of a word, which can be a whole command line for a shell. */
+static size_t public_length(const char *word, const char *previous)
+{
+    for (const char *at = word; *at; at++)
+        for (size_t i = 0; i < COUNT_OF(secret_options); i++) {
+            if (text_equal(previous, secret_options[i]))
+                return 0;
+            const char *rest = text_after(at, secret_options[i]);
+            if (rest && (*rest == '=' || *rest == ' '))
+                return (size_t)(rest + 1 - word);
+        }
+    return strlen(word);
+}
+
 static cJSON *list_to_json(const Strings *words)
 {
     cJSON *list = cJSON_CreateArray();
     EACH (word, words) {
-        bool secret = word > words->items && text_equal(word[-1], "--key");
-        const char *option = strstr(*word, "--key=");
-        option = option ? option : strstr(*word, "--key ");
-        AUTO_FREE char *shown = option ? xasprintf("%.*s(hidden)", (int)(option - *word + strlen("--key=")), *word)
-                                       : xstrdup(secret ? "(hidden)" : *word);
+        size_t length = public_length(*word, word > words->items ? word[-1] : NULL);
+        AUTO_FREE char *shown = xasprintf("%.*s%s", (int)length, *word, (*word)[length] ? "(hidden)" : "");
         cJSON_AddItemToArray(list, cJSON_CreateString(shown));
     }
     return list;
@@ -163,22 +173,18 @@ static char *value_text(const cJSON *value)
 
 static void print_table(const cJSON *rows)
 {
-    int key_width = 0, value_width = 0;
+    AUTO_TABLE Table table = {.columns = 3, .level_column = TABLE_NO_COLUMN};
+    TABLE_ADD(&table, LEVEL_OK, "KEY", "VALUE", "ORIGIN");
     const cJSON *row = NULL;
     cJSON_ArrayForEach (row, rows) {
+        const char *file = json_get_text(row, "file");
         AUTO_FREE char *value = value_text(json_get(row, "value"));
-        key_width = MAX(key_width, (int)strnlen(json_get_text(row, "key"), COLUMN_LIMIT));
-        value_width = MAX(value_width, (int)strnlen(value, COLUMN_LIMIT));
+        AUTO_FREE char *spot = file ? xasprintf("%s:%d", file, json_get(row, "line")->valueint) : NULL;
+        TABLE_ADD(&table, LEVEL_OK, json_get_text(row, "key"), value, spot ? spot : json_get_text(row, "origin"));
     }
-    printf("%-*s  %-*s  ORIGIN\n", key_width, "KEY", value_width, "VALUE");
-    cJSON_ArrayForEach (row, rows) {
-        AUTO_FREE char *value = value_text(json_get(row, "value"));
-        printf("%-*s  %-*s  ", key_width, json_get_text(row, "key"), value_width, value);
-        if (json_get(row, "file"))
-            printf("%s:%d\n", json_get_text(row, "file"), json_get(row, "line")->valueint);
-        else
-            puts(json_get_text(row, "origin"));
-    }
+    AUTO_BUFFER Buffer output = {0};
+    table_write(&table, colour_is_wanted(), &output);
+    fputs(buffer_text(&output), stdout);
 }
 
 static int run(Invocation *invocation)
@@ -211,7 +217,6 @@ const Command config_command = {
     .description = "Reads the configuration as the agent would, and looks for daemons without asking them anything.\n"
                    "Each value is a default, from a FILE:LINE, or discovered. A bad configuration exits 2.\n"
                    "\n"
-                   "Example:\n"
                    "  storvigil config && storvigil reload",
     .prints = true,
     .run = run,

@@ -1,19 +1,17 @@
+/* `fleet`: asks many agents at once. */
 #include "agent/cli/fleet.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "agent/cli/command.h"
 #include "agent/cli/fetch.h"
 #include "agent/cli/table.h"
 #include "common/file.h"
 
-#define DEFAULT_PORT "19926"
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define LIST_SIZE_LIMIT (4 * MIB)
-#define NODE_LIMIT 20000
 /* A socket, and a pair for the resolver's thread; then some for the rest of the process. */
 #define FDS_PER_NODE 3
 #define FDS_SPARE 32
@@ -34,43 +32,7 @@ static const Option options[] = {
     [OPTION_KEY_FILE] = {"key-file", "FILE", "its key, unless that file holds it too"},
 };
 
-DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
-
-static char *url_part(CURLU *url, CURLUPart part)
-{
-    char *value = NULL;
-    curl_url_get(url, part, &value, 0);
-    char *copy = xstrdup(value);
-    curl_free(value);
-    return copy;
-}
-
-/* Adds the agent's URL with no final slash. A bare host gets the scheme that the options suggest, and our port. */
-static int add_url(const Invocation *invocation, const char *text, Strings *urls, Error *error)
-{
-    bool bare = !strstr(text, "://"), tls = invocation->values[OPTION_CA_FILE] || invocation->values[OPTION_CERT_FILE];
-    AUTO_FREE char *full = xasprintf("%s%s", !bare ? "" : tls ? "https://" : "http://", text);
-    CLEANUP(curl_url_cleanupp) CURLU *url = curl_url();
-    if (strchr(text, '@'))
-        return error_set(error, -EINVAL, "an agent's URL takes no user or password: use --cert-file");
-    if (curl_url_set(url, CURLUPART_URL, full, 0) != CURLUE_OK || strpbrk(text, "?#"))
-        return error_set(error, -EINVAL, "\"%.200s\" is not an agent's URL, such as http://n1:" DEFAULT_PORT, text);
-    AUTO_FREE char *scheme = url_part(url, CURLUPART_SCHEME), *port = url_part(url, CURLUPART_PORT);
-    if (!text_equal(scheme, "http") && !text_equal(scheme, "https"))
-        return error_set(error, -EINVAL, "\"%.200s\" is neither http nor https", text);
-    if (urls->count >= NODE_LIMIT)
-        return error_set(error, -E2BIG, "more than %d URLs", NODE_LIMIT);
-    if (bare && !port)
-        curl_url_set(url, CURLUPART_PORT, DEFAULT_PORT, 0);
-    char *base = *LIST_ADD(urls) = url_part(url, CURLUPART_URL);
-    if (text_ends_with(base, STATUS_PATH))
-        base[strlen(base) - strlen(STATUS_PATH)] = '\0';
-    if (text_ends_with(base, "/"))
-        base[strlen(base) - 1] = '\0';
-    return 0;
-}
-
-static int add_file(const Invocation *invocation, const char *path, Strings *urls, Error *error)
+static int add_file(const char *path, bool tls, Strings *urls, Error *error)
 {
     /* It may well be a pipe. */
     AUTO_CLOSE int fd = text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -80,18 +42,7 @@ static int add_file(const Invocation *invocation, const char *path, Strings *url
         return error_set(error, r, "%s is larger than %s", path, BYTES(LIST_SIZE_LIMIT));
     if (r < 0)
         return error_set(error, r, "cannot read %s: %s", path, errno_text(r));
-    buffer_puts(&content, "");
-    if (strlen(content.data) != content.length)
-        return error_set(error, -EINVAL, "%s is not UTF-8 text", path);
-
-    char *rest = content.data + text_bom_length(content.data);
-    for (unsigned number = 1; rest; number++) {
-        char *line = strsep(&rest, "\n");
-        line = text_trim(strsep(&line, "#"));
-        if (*line && add_url(invocation, line, urls, error) < 0)
-            return error_set(error, -EINVAL, "%s:%u: %s", path, number, error->text);
-    }
-    return 0;
+    return fleet_parse_list(path, &content, tls, urls, error);
 }
 
 static int read_arguments(const Invocation *invocation, Strings *urls, Error *error)
@@ -102,9 +53,10 @@ static int read_arguments(const Invocation *invocation, Strings *urls, Error *er
     for (size_t i = OPTION_CA_FILE; i <= OPTION_KEY_FILE; i++)
         if (values[i] && access(values[i], R_OK) < 0)
             return error_set(error, -errno, "--%s: cannot read %s: %s", options[i].name, values[i], errno_text(errno));
-    int r = values[OPTION_FILE] ? add_file(invocation, values[OPTION_FILE], urls, error) : 0;
+    bool tls = values[OPTION_CA_FILE] || values[OPTION_CERT_FILE];
+    int r = values[OPTION_FILE] ? add_file(values[OPTION_FILE], tls, urls, error) : 0;
     for (size_t i = 0; r == 0 && i < invocation->operand_count; i++)
-        r = add_url(invocation, invocation->operands[i], urls, error);
+        r = fleet_parse_url(invocation->operands[i], tls, urls, error);
     strings_sort_unique(urls);
     if (r == 0 && urls->count == 0)
         return error_set(error, -EINVAL, "there is no agent to ask: give URLs, or --file with some in it");
@@ -174,7 +126,7 @@ static int run_fleet(Invocation *invocation)
     Usec timeout = DEFAULT_TIMEOUT;
     AUTO_STRINGS Strings urls = {0};
     Error error = {0};
-    if (!command_duration(invocation, OPTION_TIMEOUT, &timeout))
+    if (!command_duration(invocation, OPTION_TIMEOUT, MILLISECOND, &timeout))
         return EXIT_USAGE;
     if (read_arguments(invocation, &urls, &error) < 0)
         return command_fail(EXIT_USAGE, "%s", error.text);

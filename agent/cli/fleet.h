@@ -1,8 +1,13 @@
-/* Many agents' answers, each cut down to one row as it arrives. */
+/* Many agents: their URLs, and their answers, each cut down to one row as it arrives. */
 #pragma once
 
 #include "agent/model/snapshot.h"
 #include "common/buffer.h"
+
+/* Adds the agent's URL with no final slash. A bare host gets our port, and https if `tls` is set. */
+int fleet_parse_url(const char *text, bool tls, Strings *urls, Error *error);
+/* The same for each line of `content`, which it cuts up. `path` is what errors call it. */
+int fleet_parse_list(const char *path, Buffer *content, bool tls, Strings *urls, Error *error);
 
 typedef struct FleetNode {
     char *url;  /* with no user or password */

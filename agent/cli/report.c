@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "agent/cli/command.h"
 #include "agent/cli/table.h"
 
 bool report_counts(const Target *target, CheckId check, const Target *only)
@@ -161,7 +162,7 @@ static void write_table(const Table *table, bool colour, Buffer *output)
 
 static void write_conditions(const Conditions *conditions, bool colour, Buffer *output)
 {
-    AUTO_TABLE Table table = {.columns = 3, .level_column = TABLE_COLUMN_LIMIT};
+    AUTO_TABLE Table table = {.columns = 3, .level_column = TABLE_NO_COLUMN};
     TABLE_ADD(&table, LEVEL_OK, "CONDITION", "STATUS", "WHY");
     EACH (condition, conditions) {
         AUTO_FREE char *why =
@@ -205,6 +206,18 @@ cJSON *report_to_json(const Snapshot *snapshot, Target *only)
         part.targets.count = 1;
     }
     return snapshot_to_json(&part);
+}
+
+void report_print(const Snapshot *snapshot, Target *only, ReportStyle style)
+{
+    if (style.json) {
+        command_print_json(report_to_json(snapshot, only));
+        return;
+    }
+    AUTO_BUFFER Buffer output = {0};
+    style.colour = colour_is_wanted();
+    report_write(snapshot, only, style, &output);
+    fputs(buffer_text(&output), stdout);
 }
 
 int report_no_target(const Snapshot *snapshot, const char *name, Error *error)

@@ -17,13 +17,18 @@ Assessment report_assess(const Snapshot *snapshot, const Target *only);
  * the node's verdicts ignore it. */
 bool report_counts(const Target *target, CheckId check, const Target *only);
 
+#define REPORT_ALL_HELP "also show the checks that are ok, and the conditions"
+
 typedef struct ReportStyle {
-    bool all; /* also the checks that are ok */
+    bool json; /* the status document instead of tables */
+    bool all;  /* also the checks that are ok */
     bool colour;
     bool times; /* a single pass cannot know since when */
 } ReportStyle;
 
 void report_write(const Snapshot *snapshot, const Target *only, ReportStyle style, Buffer *output);
+/* On standard output, in colour if that is wanted there. */
+void report_print(const Snapshot *snapshot, Target *only, ReportStyle style);
 /* The status document. */
 cJSON *report_to_json(const Snapshot *snapshot, Target *only);
 /* "in maintenance since … until … (disk swap)" */

@@ -91,8 +91,8 @@ static int run_safe_to_stop(Invocation *invocation)
 {
     bool waits = invocation->values[OPTION_WAIT] != NULL;
     Usec timeout = waits ? DEFAULT_TIMEOUT : 0, ceph_timeout = DEFAULT_CEPH_TIMEOUT;
-    if (!command_duration(invocation, OPTION_TIMEOUT, &timeout) ||
-        !command_duration(invocation, OPTION_CEPH_TIMEOUT, &ceph_timeout))
+    if (!command_duration(invocation, OPTION_TIMEOUT, 0, &timeout) ||
+        !command_duration(invocation, OPTION_CEPH_TIMEOUT, MILLISECOND, &ceph_timeout))
         return EXIT_USAGE;
     if (!waits && invocation->values[OPTION_TIMEOUT])
         return command_fail(EXIT_USAGE, "--timeout goes with --wait");

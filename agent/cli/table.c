@@ -52,8 +52,13 @@ void table_clear(Table *table)
     *table = (Table){0};
 }
 
+bool output_is_terminal(void)
+{
+    return isatty(STDOUT_FILENO) && !text_equal(getenv("TERM"), "dumb");
+}
+
 bool colour_is_wanted(void)
 {
     const char *no_colour = getenv("NO_COLOR");
-    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) && !text_equal(getenv("TERM"), "dumb");
+    return output_is_terminal() && !(no_colour && *no_colour);
 }

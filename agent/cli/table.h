@@ -6,6 +6,7 @@
 #include "probes/verdict.h"
 
 #define TABLE_COLUMN_LIMIT 6
+#define TABLE_NO_COLUMN TABLE_COLUMN_LIMIT
 
 typedef struct TableRow {
     char *cells[TABLE_COLUMN_LIMIT];
@@ -27,5 +28,6 @@ void table_write(const Table *table, bool colour, Buffer *output);
 void table_clear(Table *table);
 #define AUTO_TABLE CLEANUP(table_clear)
 
-/* Whether standard output is a terminal whose user wants colour. */
+/* Whether standard output is a terminal that takes escape codes, and whether its user wants colour too. */
+bool output_is_terminal(void);
 bool colour_is_wanted(void);

@@ -141,7 +141,7 @@ static void waiter_clear(Waiter *waiter)
 static int run_wait(Invocation *invocation)
 {
     Usec timeout = DEFAULT_TIMEOUT, pause = 0;
-    if (!command_duration(invocation, OPTION_TIMEOUT, &timeout))
+    if (!command_duration(invocation, OPTION_TIMEOUT, 0, &timeout))
         return EXIT_USAGE;
     CLEANUP(waiter_clear) Waiter waiter = {.client.config = invocation->config, .name = command_operand(invocation)};
     Kind kind = KIND_DIR;

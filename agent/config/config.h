@@ -6,6 +6,7 @@
 #include "probes/settings.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/storvigil/storvigil.yaml"
+#define DEFAULT_PORT "19926"
 #define CONFIG_LISTEN_LIMIT 31
 
 typedef struct Config {

@@ -20,7 +20,7 @@
     }
 
 const Key keys[] = {
-    KEY(TOP, "listen", LIST, listener, CONFIG(listen), .fallback = "127.0.0.1:19926"),
+    KEY(TOP, "listen", LIST, listener, CONFIG(listen), .fallback = "127.0.0.1:" DEFAULT_PORT),
     KEY(TOP, "plaintext", FLAG, flag, CONFIG(plaintext), .fallback = "false"),
     KEY(TOP, "socket", TEXT, socket, CONFIG(socket), .fallback = DEFAULT_SOCKET_PATH),
     KEY(TOP, "state_dir", TEXT, path, SETTINGS(state_dir), .fallback = "/var/lib/storvigil"),

@@ -60,9 +60,12 @@ def test_every_command_and_option_is_in_the_manual():
     (["status", "--watch=1"], "--watch takes no value"), (["serve", "--json"], "no option --json"),
     (["check", "--config", "/missing.yaml"], "/missing.yaml"), (["endpoints", "zk"], "etcd or ceph"),
     (["endpoints", "ceph", "--format", "x"], "rook, ceph.conf"), (["maintenance", "osd.1"], "on or off"),
-    (["maintenance", "on", "--for", "0"], "more than 0"), (["maintenance", "on", "--reason", "x" * 256], "255"),
+    (["maintenance", "on", "--for", "0"], "at least 1ms"), (["maintenance", "on", "--reason", "x" * 256], "255"),
     (["maintenance", "off", "--for", "1h"], "go with"), (["safe-to-stop", "--timeout", "1m"], "goes with --wait"),
     (["fleet"], "no agent to ask"), (["fleet", "file:///etc/passwd"], "neither http nor https"),
+    (["safe-to-stop", "--v"], "no option --v;"), (["safe-to-stop", "-hh"], "no option -hh;"),
+    (["check", "--config", ""], "--config needs a value"), (["fleet", "--timeout", "0", "n1"], "at least 1ms"),
+    (["safe-to-stop", "--ceph-timeout", "0"], "at least 1ms"), (["--watch", "check"], "no option --watch;"),
     (["\033[2Jx"], '"?[2Jx"')])
 def test_bad_usage_exits_2_and_names_the_cause(args, cause):
     result = storvigil(*args, code=2)

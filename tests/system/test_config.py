@@ -62,7 +62,8 @@ def test_discovered_values_fill_in_an_entry(lab):
     assert "etcd[m0].url" not in values
 
 
-@pytest.mark.parametrize("command", ["[ceph, --key, hunter2]", "ceph --key=hunter2", "[sh, -c, ceph --key hunter2]"])
+@pytest.mark.parametrize("command", ["[ceph, --key, hunter2]", "ceph --key=hunter2", "[sh, -c, ceph --key hunter2]",
+                                     "kubectl --token hunter2 exec", "kubectl --password=hunter2 exec"])
 def test_no_secret_is_shown(lab, command):
     password = write(lab.dir / "password", "hunter2")
     path = write(lab.dir / "c.yaml",

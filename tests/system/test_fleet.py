@@ -64,8 +64,10 @@ def test_the_list_is_read_as_people_save_it(lab):
     agent, listing = node(lab, 1), lab.dir / "nodes"
     listing.write_bytes(f"\ufeff# rack 1\r\n\r\n  {agent.url.upper()}  # n1\r\n".encode())
     assert len(fleet("--file", listing, code=0)["nodes"]) == 1
+    listing.write_text(f"127.0.0.9 # rack 1\r{agent.url}\r")
+    assert len(fleet("--file", listing, code=1)["nodes"]) == 2
     assert fleet("--file", "-", input="127.0.0.9", code=1)["nodes"][0]["url"] == "http://127.0.0.9:19926"
-    listing.write_text(f"{agent.url}\nhttp://me:hush@127.0.0.1\n")
+    listing.write_text(f"{agent.url}\r\nhttp://me:hush@127.0.0.1\n")
     error = storvigil("fleet", "--file", listing, code=2).stderr
     assert f"{listing}:2: " in error and "hush" not in error
 

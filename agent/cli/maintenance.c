@@ -1,49 +1,17 @@
-/* `maintenance` and `forget`: they leave a file for the agent, and wait for a running one to show it. */
-#include "agent/model/control.h"
-
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/cli/client.h"
-#include "agent/cli/command.h"
 #include "agent/cli/report.h"
+#include "agent/cli/request.h"
+#include "agent/model/control.h"
 #include "agent/model/target_json.h"
-
-static int fail_on_state(const Invocation *invocation, int code)
-{
-    return command_fail(EXIT_BAD, "cannot write to %s/" CONTROL_DIRECTORY ": %s%s",
-                        invocation->config->settings->state_dir, errno_text(code),
-                        code == -EACCES ? "; run the command as root" : "");
-}
-
-static int find_target(Client *client, Depth depth, const char *name, const Target **ret, Error *error)
-{
-    int r = client_view(client, depth, error);
-    if (r < 0)
-        return r;
-    *ret = snapshot_find(client->snapshot, name);
-    return *ret ? 0 : report_no_target(client->snapshot, name, error);
-}
-
-/* With no agent running there is nothing to wait for: it reads the file when it starts. */
-static bool await_agent(Client *client, bool (*shown)(const Snapshot *, const void *), const void *data)
-{
-    Error error = {0};
-    int r = client_await(client, shown, data, &error);
-    if (r == -ESRCH)
-        command_note("%s; it will see this when it starts", error.text);
-    else if (r < 0)
-        command_note("the request is saved, but %s", error.text);
-    return r == 0 || r == -ESRCH;
-}
 
 enum {
     OPTION_REASON,
     OPTION_FOR
 };
 
-static const Option maintenance_options[] = {
+static const Option options[] = {
     [OPTION_REASON] = {"reason", "TEXT", "shown in the status, for whoever comes next"},
     [OPTION_FOR] = {"for", "DURATION", "end by itself after this long"},
 };
@@ -53,14 +21,12 @@ static bool parse_maintenance(const Invocation *invocation, Maintenance *mainten
     const char *state = invocation->operands[0], *reason = invocation->values[OPTION_REASON];
     bool on = text_equal(state, "on"), timed = invocation->values[OPTION_FOR] != NULL;
     Usec length = 0;
-    if (!command_duration(invocation, OPTION_FOR, &length))
+    if (!command_duration(invocation, OPTION_FOR, MILLISECOND, &length))
         return false;
     if (!on && !text_equal(state, "off")) {
         command_note("maintenance needs on or off, not \"%s\"", state);
     } else if (!on && (reason || timed)) {
         command_note("--reason and --for go with `maintenance on`");
-    } else if (timed && length == 0) {
-        command_note("--for must be more than 0; leave it out for no end");
     } else if (reason && strlen(reason) >= sizeof(maintenance->reason)) {
         command_note("--reason has %zu bytes; the limit is %zu", strlen(reason), sizeof(maintenance->reason) - 1);
     } else {
@@ -122,14 +88,14 @@ static int run_maintenance(Invocation *invocation)
     CLEANUP(control_clear) Control control = {0};
     int r = control_read(state_dir, &control);
     if (r < 0)
-        return fail_on_state(invocation, r);
+        return request_fail(invocation, r);
 
     /* Maintenance can be ended for a target that has left. An empty name, as from an unset variable, is no target. */
     AUTO_CLIENT Client client = {.config = invocation->config};
     if (name && (maintenance.on || !*name || !control_own_maintenance(&control, name, 0).on)) {
         const Target *found = NULL;
         Error error = {0};
-        if (find_target(&client, DEPTH_DISCOVERY, name, &found, &error) < 0)
+        if (request_target(&client, DEPTH_DISCOVERY, name, &found, &error) < 0)
             return command_fail(EXIT_BAD, "%s", error.text);
         name = found->name;
     }
@@ -144,10 +110,10 @@ static int run_maintenance(Invocation *invocation)
     if (r == 0)
         r = control_read(state_dir, &control);
     if (r < 0)
-        return fail_on_state(invocation, r);
+        return request_fail(invocation, r);
     if (control.problem.text[0])
         command_note("%s", control.problem.text);
-    if (!await_agent(&client, maintenance_is_shown, &(Expectation){&control, target}))
+    if (!request_await(&client, maintenance_is_shown, &(Expectation){&control, target}))
         return EXIT_BAD;
     print_maintenance(invocation, &control, target);
     return EXIT_GOOD;
@@ -164,69 +130,7 @@ const Command maintenance_command = {
                    "  sudo storvigil maintenance on osd.3 --reason \"disk swap\" --for 2h\n"
                    "  sudo storvigil maintenance off osd.3",
     .prints = true,
-    .options = maintenance_options,
-    .option_count = COUNT_OF(maintenance_options),
+    .options = options,
+    .option_count = COUNT_OF(options),
     .run = run_maintenance,
-};
-
-static int check_forgettable(const Config *config, const Target *target, Error *error)
-{
-    const char *name = target->name;
-    const char *setting = !settings_entry(config->settings, name) ? NULL
-                          : target->kind == KIND_DIR              ? "directories"
-                                                                  : "etcd";
-    if (setting || strings_contain(&config->expect, name))
-        return error_set(error, -EBUSY, "the configuration names %s: take it out of `%s` and reload first", name,
-                         setting ? setting : "expect");
-    const Verdict *found = &target->results[CHECK_DAEMON].verdict;
-    bool stopped = target->process.pid != 0 ? !process_is_running(&target->process)
-                                            : found->reason == REASON_DOWN || found->reason == REASON_DORMANT;
-    if (stopped)
-        return 0;
-    if (target->process.pid == 0 && found->level == LEVEL_UNKNOWN)
-        return error_set(error, -EBUSY, "cannot tell whether %s is running: %s", name, found->message);
-    return error_set(error, -EBUSY, "%s is running: stop it first, or list it under `ignore`", name);
-}
-
-static bool target_has_left(const Snapshot *snapshot, const void *name)
-{
-    return !snapshot_find(snapshot, name);
-}
-
-static int run_forget(Invocation *invocation)
-{
-    AUTO_CLIENT Client client = {.config = invocation->config};
-    const Target *target = NULL;
-    Error error = {0};
-    if (find_target(&client, DEPTH_DAEMON, invocation->operands[0], &target, &error) < 0 ||
-        check_forgettable(invocation->config, target, &error) < 0)
-        return command_fail(EXIT_BAD, "%s", error.text);
-
-    AUTO_FREE char *name = xstrdup(target->name);
-    int r = control_forget(invocation->config->settings->state_dir, name);
-    if (r < 0)
-        return fail_on_state(invocation, r);
-    if (!await_agent(&client, target_has_left, name))
-        return EXIT_BAD;
-    if (invocation->json) {
-        cJSON *document = cJSON_CreateObject();
-        json_add_text(document, "forgotten", name);
-        command_print_json(document);
-    } else {
-        printf("%s is forgotten; it returns if its daemon runs again\n", name);
-    }
-    return EXIT_GOOD;
-}
-
-const Command forget_command = {
-    .name = "forget",
-    .operands = "TARGET",
-    .min_operands = 1,
-    .max_operands = 1,
-    .summary = "drop a decommissioned target",
-    .description = "Drops a target that is gone for good, with its conditions and metrics. It returns only if\n"
-                   "its daemon runs again. None of the daemon's files is touched.\n\n"
-                   "  sudo storvigil forget osd.3",
-    .prints = true,
-    .run = run_forget,
 };
