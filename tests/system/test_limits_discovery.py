@@ -1,0 +1,69 @@
+"""The limits on what discovery reads. The sandbox holds only what the test made."""
+import shutil
+import sys
+
+import pytest
+from etcd_tools import ScriptedEtcd
+from lab import MIB, osd_replies
+from limits import at_and_past, crowd, discover, padded, reasons
+
+
+@pytest.mark.parametrize("top, directory, limit", [
+    ("/run/ceph", ".", 65_536), ("/var/lib/ceph", "osd", 65_536),
+    ("/run/systemd", "system/multi-user.target.wants", 65_536),
+    ("/etc/systemd/system/etcd.service.d", ".", 256)])
+def test_the_entries_of_a_directory(lab, top, directory, limit):
+    path = lab.claim(top) / directory
+    crowd(path, limit)
+    assert "discoveryProblem" not in discover(lab)
+    crowd(path, limit + 1)
+    assert str(path) in discover(lab)["discoveryProblem"]
+
+
+@at_and_past
+def test_a_command_line(lab, extra):
+    """The kernel allows a quarter of the stack's limit."""
+    program = shutil.copy("/bin/sleep", lab.dir / "ceph-osd")
+    words = f"['x', '999', *['0' * 65535] * 63, '0' * {65535 - 6 + extra}]"
+    process = lab.spawn(sys.executable, "-c", f"import os; os.execv('{program}', {words})", comm="ceph-osd",
+                        wrapper=["prlimit", f"--stack={32 * MIB}"])
+    assert (f"/proc/{process.pid}/cmdline" in discover(lab).get("discoveryProblem", "")) == bool(extra)
+
+
+@at_and_past
+def test_the_descriptor_of_an_admin_socket(lab, extra):
+    taken = f'for fd in $(seq 3 {510 + extra}); do eval "exec $fd</dev/null"; done; exec "$@"'
+    lab.replay("elsewhere.asok", osd_replies(7), argv=["ceph-osd", "-i", "7"], wrapper=["bash", "-c", taken, "bash"])
+    assert reasons(discover(lab)) == {"osd.7": "Starting" if extra else "Healthy"}
+
+
+@at_and_past
+@pytest.mark.parametrize("what", ["size", "variables"])
+def test_ceph_conf(lab, what, extra):
+    data, conf = lab.mkdir("data"), lab.dir / "ceph.conf"
+    if what == "size":
+        conf.write_text(f"[osd]\nosd data = {data}\n".ljust(4 * MIB + extra, "\n"))
+    else:
+        conf.write_text(f"[osd]\nnothing =\nosd data = {data}{'${nothing}' * (64 + extra)}\n")
+    lab.replay("ceph-osd.7.asok", osd_replies(7), argv=["ceph-osd", "-i", "7", "-c", conf])
+    target, = discover(lab)["targets"]
+    assert target["ready"] and target.get("dataDir") == (None if extra else str(data))
+
+
+def nest(levels):
+    return [nest(levels - 1)] if levels else 0
+
+
+# What to add to a mapping that has this many values already, for it to be at the limit or past it.
+YAML = {"size": lambda document, values, extra: padded(document, MIB + extra),
+        "levels": lambda document, values, extra: padded(document | {"x": nest(31 + extra)}, 0),
+        "values": lambda document, values, extra: padded(document | {"x": [0] * (10_000 - values + extra)}, 0)}
+
+
+@at_and_past
+@pytest.mark.parametrize("what", YAML)
+def test_etcds_settings_file(lab, what, extra):
+    etcd, settings = lab.own(ScriptedEtcd()), lab.dir / "etcd.yaml"
+    settings.write_bytes(YAML[what]({"name": "scripted", "listen-client-urls": etcd.url}, 2, extra))
+    lab.replay("unused", {}, argv=["etcd", f"--config-file={settings}"])
+    assert [(target["live"], target["ready"]) for target in discover(lab)["targets"]] == [(True, not extra)]
