@@ -5,12 +5,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
-
-/* How soon the end of a child is noticed if something that it started keeps its pipes open. */
-#define EXIT_PERIOD_MS 20
 
 static _Noreturn void become(char **arguments, int output, int errors)
 {
@@ -65,42 +63,39 @@ static void collect(Child *child, bool by_force)
     closep(&child->pipes[1]);
 }
 
-static bool has_ended(const Child *child)
+static void read_some(int *fd, Buffer *buffer)
 {
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid != 0;
+    ssize_t got = read(*fd, buffer_reserve(buffer, 64 * KIB), 64 * KIB);
+    buffer_commit(buffer, got > 0 ? (size_t)got : 0);
+    if (got <= 0)
+        closep(fd);
 }
 
-/* Returns whether either pipe had something to say. */
-static bool read_some(Child *child, int patience_ms)
+/* Something that the child started may keep its pipes open, so it is the child's own end that counts. */
+static int read_to_the_end(Child *child, Usec deadline)
 {
-    struct pollfd fds[] = {{.fd = child->pipes[0], .events = POLLIN}, {.fd = child->pipes[1], .events = POLLIN}};
-    if (poll(fds, COUNT_OF(fds), patience_ms) <= 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(fds); i++) {
-        if (!fds[i].revents)
-            continue;
-        Buffer *buffer = i == 0 ? &child->output : &child->errors;
-        ssize_t got = read(fds[i].fd, buffer_reserve(buffer, 64 * KIB), 64 * KIB);
-        buffer_commit(buffer, got > 0 ? (size_t)got : 0);
-        if (got <= 0)
-            closep(&child->pipes[i]);
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+    if (pidfd < 0)
+        return -errno;
+    for (Usec left; (left = elapsed(deadline, clock_monotonic())) > 0;) {
+        /* The end is looked at first, so that all that came before it shows in the pipes. */
+        struct pollfd fds[] = {{pidfd, POLLIN, 0}, {child->pipes[0], POLLIN, 0}, {child->pipes[1], POLLIN, 0}};
+        struct timespec patience = timespec_of(left);
+        if (ppoll(fds, COUNT_OF(fds), &patience, NULL) == 1 && fds[0].revents)
+            return 0;
+        if (fds[1].revents)
+            read_some(&child->pipes[0], &child->output);
+        if (fds[2].revents)
+            read_some(&child->pipes[1], &child->errors);
+        if (child->output.length + child->errors.length > CHILD_OUTPUT_LIMIT)
+            return -EFBIG;
     }
-    return true;
+    return -ETIMEDOUT;
 }
 
 int child_finish(Child *child, Usec timeout)
 {
-    int r = 0;
-    for (Usec deadline = clock_monotonic() + timeout; r == 0;) {
-        bool ended = has_ended(child);
-        if (!read_some(child, ended ? 0 : EXIT_PERIOD_MS) && ended)
-            break;
-        if (child->output.length + child->errors.length > CHILD_OUTPUT_LIMIT)
-            r = -EFBIG;
-        else if (clock_monotonic() > deadline)
-            r = -ETIMEDOUT;
-    }
+    int r = read_to_the_end(child, clock_monotonic() + timeout);
     collect(child, r < 0);
     return r;
 }

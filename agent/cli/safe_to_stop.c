@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 
 #include "agent/cli/client.h"
@@ -23,6 +24,23 @@ static const Option options[] = {
     [OPTION_CEPH_TIMEOUT] = {"ceph-timeout", "DURATION", "for each run of ceph.command; 30s by default"},
 };
 
+static bool has_voters(const Snapshot *snapshot)
+{
+    EACH (target, &snapshot->targets)
+        if ((*target)->kind == KIND_MON || (*target)->kind == KIND_ETCD)
+            return true;
+    return false;
+}
+
+/* A voter that this pass missed would go unjudged. */
+static int probe_again(Client *client, Error *error)
+{
+    int r = client_probe(client, DEPTH_DAEMON, NULL, error);
+    if (r == 0 && client->snapshot->discovery_problem[0])
+        return error_set(error, -EAGAIN, "the quorum cannot be judged: %s", client->snapshot->discovery_problem);
+    return r;
+}
+
 static void ask(Client *client, Usec ceph_timeout, Answers *answers)
 {
     const Settings *settings = client->config->settings;
@@ -31,8 +49,9 @@ static void ask(Client *client, Usec ceph_timeout, Answers *answers)
     if (r == 0) {
         stop_judge_node(client->snapshot, answers);
         /* Those questions take seconds, and a quorum is worth only as much as it is fresh. */
-        if (stop_ask_osds(client->snapshot, &settings->ceph.command, ceph_timeout, answers))
-            r = client_probe(client, DEPTH_DAEMON, NULL, &error);
+        if (stop_ask_osds(client->snapshot, &settings->ceph.command, ceph_timeout, answers) &&
+            has_voters(client->snapshot))
+            r = probe_again(client, &error);
     }
     if (r < 0) {
         answer(answers, "node", SAFETY_UNKNOWN, "%s", error.text);

@@ -35,11 +35,17 @@ void stop_dial_mons(Snapshot *snapshot, Usec timeout);
 /* Asks each cluster about its local OSDs, through `command`. Returns whether there was any to ask about. */
 bool stop_ask_osds(const Snapshot *snapshot, const Strings *command, Usec timeout, Answers *answers);
 
+typedef struct Numbered {
+    uint64_t number, value;
+} Numbered;
+typedef LIST(Numbered) Index; /* sorted by number */
+
 /* Pure: what stopping some OSDs would do to placement groups, from the JSON of `osd dump` and `pg ls-by-osd`. */
 typedef struct PgCensus {
-    const Strings *stopping; /* OSD numbers */
-    const cJSON *osd_map;
-    Strings seen, endangered; /* PG IDs, with repeats */
+    const Strings *stopping;     /* OSD numbers */
+    const cJSON *osd_map;        /* until the first listing, when it becomes the next two */
+    Index min_sizes, staying_up; /* by pool, and by OSD */
+    Strings seen, endangered;    /* PG IDs, with repeats */
     char example[MESSAGE_SIZE];
 } PgCensus;
 /* -EBADMSG if a PG cannot be judged. */

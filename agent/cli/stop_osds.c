@@ -12,6 +12,7 @@
 #define FSID_WORD "{fsid}"
 /* Each run of `ceph` takes half a second and 50 MiB. */
 #define RUNS_AT_ONCE 8
+#define NAMES_SHOWN 12
 
 typedef struct Inquiry {
     const Strings *command;
@@ -148,17 +149,17 @@ static void inquire(const Inquiry *inquiry, Answers *answers)
     const char *names = buffer_text(&inquiry->names);
     if (census.endangered.count > 0)
         answer(answers, SUBJECT, SAFETY_NO,
-               "%.400s may not stop, although Ceph says so: %zu of %zu PGs would become inactive; %s", names,
+               "%s may not stop, although Ceph says so: %zu of %zu PGs would become inactive; %s", names,
                census.endangered.count, census.seen.count, census.example);
     else if (r == -EBUSY)
-        answer(answers, SUBJECT, SAFETY_NO, "%.400s may not stop. %s", names, error.text);
+        answer(answers, SUBJECT, SAFETY_NO, "%s may not stop. %s", names, error.text);
     else if (r < 0)
-        answer(answers, SUBJECT, SAFETY_UNKNOWN, "cannot tell whether %.400s may stop: %s", names, error.text);
+        answer(answers, SUBJECT, SAFETY_UNKNOWN, "cannot tell whether %s may stop: %s", names, error.text);
     else if (census.seen.count == 0)
-        answer(answers, SUBJECT, SAFETY_YES, "%.400s may stop: Ceph says so, and no PG is served from here", names);
+        answer(answers, SUBJECT, SAFETY_YES, "%s may stop: Ceph says so, and no PG is served from here", names);
     else
-        answer(answers, SUBJECT, SAFETY_YES, "%.400s may stop: Ceph says so, and %zu of %zu PGs keep their min_size",
-               names, census.seen.count, census.seen.count);
+        answer(answers, SUBJECT, SAFETY_YES, "%s may stop: Ceph says so, and %zu of %zu PGs keep their min_size", names,
+               census.seen.count, census.seen.count);
 }
 
 static void inquiry_clear(Inquiry *inquiry)
@@ -194,9 +195,12 @@ static void gather(const Snapshot *snapshot, Inquiry *inquiry)
         AUTO_FREE char *number = is_at_stake(*target) ? number_of(*target) : NULL;
         if (number && text_equal(cluster_of(*target), inquiry->fsid)) {
             strings_add(&inquiry->osds, number);
-            buffer_join(&inquiry->names, ", ", (*target)->name);
+            if (inquiry->osds.count <= NAMES_SHOWN)
+                buffer_join(&inquiry->names, ", ", (*target)->name);
         }
     }
+    if (inquiry->osds.count > NAMES_SHOWN)
+        buffer_printf(&inquiry->names, " and %zu more", inquiry->osds.count - NAMES_SHOWN);
 }
 
 bool stop_ask_osds(const Snapshot *snapshot, const Strings *command, Usec timeout, Answers *answers)

@@ -1,4 +1,5 @@
 /* Our own count of what `osd ok-to-stop` counts: Ceph 20.2.4 says yes to two of a PG's three OSDs. */
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,13 +7,43 @@
 
 #include "agent/cli/stop.h"
 
-static const cJSON *find_numbered(const cJSON *array, const char *key, uint64_t number)
+static int compare_numbers(const void *a, const void *b)
 {
+    uint64_t first = ((const Numbered *)a)->number, second = ((const Numbered *)b)->number;
+    return (first > second) - (first < second);
+}
+
+static Index index_of(const cJSON *array, const char *number_key, const char *value_key)
+{
+    Index index = {0};
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, array)
-        if (json_get(item, key) && json_get_u64(item, key) == number)
-            return item;
-    return NULL;
+        if (json_get(item, number_key))
+            *LIST_ADD(&index) = (Numbered){json_get_u64(item, number_key), json_get_u64(item, value_key)};
+    if (index.count > 0)
+        qsort(index.items, index.count, sizeof(Numbered), compare_numbers);
+    return index;
+}
+
+/* `text` starts with the number. */
+static Numbered *index_find(const Index *index, const char *text)
+{
+    if (index->count == 0 || !isdigit((unsigned char)*text))
+        return NULL;
+    Numbered wanted = {.number = strtoull(text, NULL, 10)};
+    return bsearch(&wanted, index->items, index->count, sizeof(Numbered), compare_numbers);
+}
+
+static void read_map(PgCensus *census)
+{
+    census->min_sizes = index_of(json_get(census->osd_map, "pools"), "pool", "min_size");
+    census->staying_up = index_of(json_get(census->osd_map, "osds"), "osd", "up");
+    EACH (number, census->stopping) {
+        Numbered *osd = index_find(&census->staying_up, *number);
+        if (osd)
+            osd->value = 0;
+    }
+    census->osd_map = NULL;
 }
 
 /* A holder is 3 or "3", or "3(0)" in an erasure-coded pool, where a gap is a number that no OSD has. The map knows
@@ -20,13 +51,9 @@ static const cJSON *find_numbered(const cJSON *array, const char *key, uint64_t 
 static bool would_serve(const PgCensus *census, const cJSON *holder)
 {
     char number[FIGURE_SIZE];
-    if (cJSON_IsString(holder))
-        snprintf(number, sizeof(number), "%.*s", (int)strcspn(holder->valuestring, "("), holder->valuestring);
-    else
-        snprintf(number, sizeof(number), "%d", cJSON_IsNumber(holder) ? holder->valueint : -1);
-    uint64_t osd = 0;
-    return text_to_u64(number, &osd) == 0 && !strings_contain(census->stopping, number) &&
-           json_get_u64(find_numbered(json_get(census->osd_map, "osds"), "osd", osd), "up") == 1;
+    snprintf(number, sizeof(number), "%d", cJSON_IsNumber(holder) ? holder->valueint : -1);
+    const Numbered *osd = index_find(&census->staying_up, cJSON_IsString(holder) ? holder->valuestring : number);
+    return osd && osd->value == 1;
 }
 
 static int add_pg(PgCensus *census, const cJSON *pg)
@@ -35,8 +62,8 @@ static int add_pg(PgCensus *census, const cJSON *pg)
     const cJSON *holders = json_get(pg, "acting"), *complete = json_get(pg, "avail_no_missing"), *holder = NULL;
     if (!id || !state || !cJSON_IsArray(holders))
         return -EBADMSG;
-    const cJSON *pool = find_numbered(json_get(census->osd_map, "pools"), "pool", strtoull(id, NULL, 10));
-    uint64_t needed = json_get_u64(pool, "min_size"), left = 0;
+    const Numbered *pool = index_find(&census->min_sizes, id);
+    uint64_t needed = pool ? pool->value : 0, left = 0;
     if (needed == 0)
         return -EBADMSG;
     /* An OSD that still lacks objects is no stand-in for one that has them. */
@@ -57,6 +84,8 @@ static int add_pg(PgCensus *census, const cJSON *pg)
 
 int pg_census_add(PgCensus *census, const cJSON *listing)
 {
+    if (census->osd_map)
+        read_map(census);
     /* An OSD with no PGs has no list. */
     const cJSON *pgs = json_get(listing, "pg_stats"), *pg = NULL;
     if (!cJSON_IsArray(pgs))
@@ -71,6 +100,8 @@ int pg_census_add(PgCensus *census, const cJSON *listing)
 
 void pg_census_clear(PgCensus *census)
 {
+    free(census->min_sizes.items);
+    free(census->staying_up.items);
     strings_clear(&census->seen);
     strings_clear(&census->endangered);
 }

@@ -241,7 +241,7 @@ static void parser_start(yaml_parser_t *parser, const Buffer *text)
 }
 
 /* The usual cause of a syntax error on a line like this one. */
-static const char *syntax_hint(const Buffer *text, size_t number)
+static const char *syntax_hint(const yaml_parser_t *parser, const Buffer *text, size_t number)
 {
     AUTO_FREE char *copy = xstrdup(buffer_text(text));
     const char *line = NULL;
@@ -253,6 +253,8 @@ static const char *syntax_hint(const Buffer *text, size_t number)
         return "; the line has a no-break space: type a plain one";
     if (strchr(line, '\t'))
         return "; indent with spaces, not tabs";
+    if (text_after(parser->problem, "mapping values"))
+        return "; check its indent, and that each key up to here has a plain blank after its colon";
     return strpbrk(line, "*[") ? "; quote a value that starts with * or [" : "";
 }
 
@@ -270,7 +272,7 @@ static int syntax_error(const Reader *reader, const yaml_parser_t *parser, const
     AUTO_FREE char *context =
         parser->context && start.line != spot.line ? xasprintf(" %s from line %zu", parser->context, start.line) : NULL;
     return spot_fail(reader->error, spot, SECTION_TOP, SYNTAX, "%s%s%s", parser->problem, context ? context : "",
-                     syntax_hint(text, spot.line));
+                     syntax_hint(parser, text, spot.line));
 }
 
 /* libyaml takes quadratic time over nesting, anchors and directives, so they are counted before it builds anything.

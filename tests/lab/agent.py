@@ -35,12 +35,6 @@ def hook(*args, code=None, wrapper=(), **options):
     return _run_ours("storvigil-probe", args, wrapper, code, **options)
 
 
-def assert_promtool_accepts(text):
-    __tracebackhide__ = True
-    result = run(kits.PEERS.bin / "promtool", "check", "metrics", input=text)
-    assert not result.stdout + result.stderr, result.stdout + result.stderr
-
-
 def config_for(*watched):
     """The settings that point an agent at clusters, members and scripted sockets."""
     config = {}
@@ -180,7 +174,8 @@ class Agent(Process):
 
     def promtool(self, path="/metrics"):
         __tracebackhide__ = True
-        assert_promtool_accepts(self._get_ok(path).text)
+        result = run(kits.PEERS.bin / "promtool", "check", "metrics", input=self._get_ok(path).text)
+        assert not result.stdout + result.stderr, result.stdout + result.stderr
 
     def cli(self, command, *args, **options):
         """`storvigil COMMAND --config FILE ARGS` as the agent's user. It works without start() too."""

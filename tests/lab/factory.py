@@ -21,10 +21,10 @@ from .util import GIB, run
 class Lab(contextlib.ExitStack):
     """`dir` is a scratch directory with a short path that every user may enter."""
 
-    def __init__(self, parent="/tmp", prefix="lab"):
+    def __init__(self, prefix="lab"):
         super().__init__()
         self.owned = []
-        self.dir = self._scratch(parent, prefix)
+        self.dir = self._scratch("/tmp", prefix)
 
     def _scratch(self, parent, prefix):
         path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))

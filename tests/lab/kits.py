@@ -108,7 +108,7 @@ def write_script(path, text):
     path.chmod(0o755)
 
 
-def _mirror():
+def mirror():
     listed = subprocess.check_output(
         ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"], text=True).split()
     if not listed:
@@ -121,7 +121,7 @@ def _download(suite, packages, state):
         (state / directory).mkdir(parents=True)
     (state / "status").touch()
     (state / "sources.list").write_text(
-        f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {_mirror()} {suite} main\n")
+        f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror()} {suite} main\n")
     # The proxy settings in the host's apt.conf.d are wanted; its hooks are not.
     (state / "hooks.conf").write_text(
         "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")

@@ -29,7 +29,14 @@ def test_every_measurement_has_a_row():
     assert not names - ROWS
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text())]
+    links = [(page, page.parent / (path or page.name), anchor) for page in PAGES
+             for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text())]
     assert links
-    assert not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
+    assert not [(page.name, goal.name, anchor) for page, goal, anchor in links
+                if not goal.exists() or (anchor and anchor not in anchors(goal))]

@@ -145,6 +145,21 @@ def test_a_failing_ceph_command_is_unknown(lab):
     wait_until(lambda: not is_alive(int((lab.dir / "pid").read_text())), "the command's child to be killed")
 
 
+def test_a_mon_that_is_lost_from_sight_meanwhile_is_not_a_yes(lab, ceph):
+    mon = ceph_node(lab, ceph, "mon.a").config["ceph"]["socket_dirs"][0]
+    osd = lab.socket("ceph-osd.7.asok", osd_replies(7))
+    spoiler = ["sh", "-c", f"rm -r {mon} && ln -s {mon} {mon}"]
+    agent = lab.agent(start=False, config={"ceph": {"socket_dirs": [mon, osd.path.parent], "command": spoiler}})
+    assert f"node: the quorum cannot be judged: cannot read {mon}" in ask(agent, "unknown")
+
+
+def test_many_osds_are_probed_once_and_named_briefly(lab):
+    osds = [lab.socket(f"ceph-osd.{number}.asok", osd_replies(number)) for number in range(100, 160)]
+    reasons = ask(lab.agent(*osds, start=False, config={"timeout": "30s", "ceph": {"command": ["true"]}}), "unknown")
+    assert "osd.111 and 48 more may stop" in reasons
+    assert [request["prefix"] for request in osds[0].requests].count("help") == 1
+
+
 def test_ceph_accepts_the_endpoints(lab, ceph):
     agent = ceph_node(lab, ceph, "mon.a")
     mons = ceph.of_kind("mon")

@@ -41,12 +41,6 @@ def test_no_configuration_file_is_needed(lab):
     sanitizers.assert_clean(agent.log())
 
 
-def test_a_bad_configuration_exits_2_with_file_line_and_key(lab):
-    agent = lab.agent(start=False)
-    agent.config_file.write_text("discover: false\ninterval: soon\n")
-    assert f"{agent.config_file}:2: interval: " in agent.cli("serve", code=2).stderr
-
-
 def test_a_port_in_use_is_a_one_line_error(lab):
     agent = lab.agent(start=False)
     with socket.create_server(("127.0.0.1", agent.port)):

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -388,6 +389,8 @@ static void test_a_child_is_bounded(UNUSED void **state)
     assert_string_equal(child.errors.data, "err\n");
     assert_int_equal(run_script(&child, "sleep 600", 50 * MILLISECOND), -ETIMEDOUT);
     assert_int_equal(run_script(&child, "exec >&- 2>&-; sleep 600", 50 * MILLISECOND), -ETIMEDOUT);
+    assert_int_equal(run_script(&child, "sleep 600 & echo $!", MINUTE), 0);
+    assert_int_equal(kill((pid_t)strtol(child.output.data, NULL, 10), SIGKILL), 0);
     assert_int_equal(run_script(&child, "yes", MINUTE), -EFBIG);
 }
 

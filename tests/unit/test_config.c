@@ -237,6 +237,7 @@ static void test_errors_name_file_line_and_key(UNUSED void **state)
         {"ignore: osd.1, osd.2", "m.yaml:1: ignore: *not one"},
         {"ignore:\n- */memory", "m.yaml:2: syntax: *quote"},
         {"repair: no\ninterval:\u00a02s\ntimeout: 1s", "m.yaml:2: syntax: *no-break space"},
+        {"interval:\u00a02s\nexpect: [osd.1]", "m.yaml:2: syntax: *plain blank after its colon"},
         {"ceph:\n  owner: root\n\tcounters: true", "m.yaml:3: syntax: *tabs"},
         {"expect: [osd.1\nrepair: no", "m.yaml:2: syntax: *from line 1"},
         {"ceph:\n\tcounters: true", "m.yaml:2: syntax: *spaces"},

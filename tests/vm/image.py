@@ -51,7 +51,7 @@ def _build(directory):
                     f"--include={','.join(PACKAGES)}", "--dpkgopt=force-unsafe-io",
                     f"--customize-hook=copy-in {GUEST} /usr/local/lib",
                     f'--customize-hook=chroot "$1" sh -e <{directory}/setup',
-                    "bookworm", root, f"deb {kits._mirror()} bookworm main"], check=True)
+                    "bookworm", root, f"deb {kits.mirror()} bookworm main"], check=True)
     shutil.copy(next(root.glob("boot/vmlinuz-*")), directory / "kernel")
     shutil.copy(next(root.glob("boot/initrd.img-*")), directory / "initrd")
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, directory / "disk", "24G"], check=True)
