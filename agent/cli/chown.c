@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/cli/command.h"
+#include "agent/cli/report.h"
 #include "agent/collect/collect.h"
 #include "common/file.h"
 #include "probes/ownership/lock.h"
@@ -64,6 +65,8 @@ static int open_plan(Repair *repair, const Target *target, const Settings *setti
     int r = plan_make(target, settings, &plan);
     if (r == -EDOM)
         return command_fail(EXIT_USAGE, "%s is a system directory; nothing was changed", data);
+    if (r == -ENOMEDIUM)
+        return command_fail(EXIT_BAD, "nothing is mounted on %s, which /etc/fstab lists; nothing was changed", data);
     if (r < 0)
         return command_fail(EXIT_BAD, "cannot open %s: %s", data, errno_text(r));
     if (plan.basis == BASIS_UNKNOWN)
@@ -86,9 +89,13 @@ static int open_target(Repair *repair, const Invocation *invocation)
     Snapshot *snapshot = NULL;
     if (collect_once(invocation->config, DEPTH_DISCOVERY, name, &snapshot, &error) < 0)
         return command_fail(EXIT_BAD, "%s", error.text);
-    int status = snapshot->targets.count == 1
-                     ? open_plan(repair, snapshot->targets.items[0], invocation->config->settings)
-                     : command_fail(EXIT_USAGE, "there is no target \"%s\"; `storvigil check` lists them", name);
+    int status = EXIT_BAD;
+    if (snapshot->targets.count == 1) {
+        status = open_plan(repair, snapshot->targets.items[0], invocation->config->settings);
+    } else {
+        report_no_target(snapshot, name, &error);
+        command_fail(status, "%s; `storvigil check` lists the targets", error.text);
+    }
     snapshot_free(snapshot);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "agent/cli/nagios.h"
 #include "agent/cli/usage.h"
 #include "agent/serve/server.h"
+#include "probes/ownership/child.h"
 
 static int usage_error(const Command *command, const char *why)
 {
@@ -51,6 +52,8 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && text_equal(argv[1], SERVER_ARGUMENT))
         return server_main();
+    if (argc > 1 && text_equal(argv[1], WALKER_ARGUMENT))
+        return walker_main();
 
     /* Nagios reads only standard output, and would take our status for bad usage to mean "critical". */
     bool nagios = false;

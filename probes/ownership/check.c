@@ -172,6 +172,8 @@ static Verdict judge_plan(const Target *target, const Plan *plan, int result)
     if (result == -ENOENT || result == -ENOTDIR || result == -ELOOP)
         return verdict(REASON_PATH_MISSING, "%s %s; mount or restore it, or correct the path", data,
                        result == -ENOENT ? "does not exist" : "is not a directory");
+    if (result == -ENOMEDIUM)
+        return verdict(REASON_PATH_MISSING, "nothing is mounted on %s, which /etc/fstab lists; mount it", data);
     if (result == -EDOM)
         return verdict(REASON_OWNER_UNKNOWN, "%s is a system directory, which has no one owner; move the data", data);
     if (result < 0)

@@ -1,19 +1,13 @@
 #include "probes/ownership/child.h"
 
-#include <limits.h>
-#include <linux/ioprio.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
-#include "probes/ownership/lock.h"
-#include "probes/ownership/walk.h"
+#include "probes/ownership/exchange.h"
 
 #define TURN_LIMIT 8
 #define STALL_LIMIT SECOND
@@ -51,60 +45,31 @@ static void turn_end(Turn *turn)
     turn_set(turn, 0);
 }
 
-/* In memory that both processes see. */
-typedef struct Exchange {
-    atomic_uint progress;
-    atomic_bool stop;
-    TreeLock lock;
-    int result;
-    Tally tallies[PLAN_TREE_LIMIT];
-} Exchange;
-
-static bool proceed(void *context, UNUSED uint64_t examined)
+static void describe_tasks(const Plan *plan, Exchange *exchange)
 {
-    Exchange *exchange = context;
-    exchange->progress++;
-    return !exchange->stop && !(exchange->lock.fd >= 0 && tree_lock_is_claimed(&exchange->lock));
-}
-
-static void close_all_but_trees(const Plan *plan)
-{
-    for (int from = 0, kept = 0; kept < INT_MAX; from = kept) {
-        kept = INT_MAX;
-        for (size_t i = 0; i < plan->count; i++)
-            if (plan->trees[i].fd >= from && plan->trees[i].fd < kept)
-                kept = plan->trees[i].fd;
-        if (kept > from)
-            close_range((unsigned)from, (unsigned)kept - 1, 0);
-        kept += kept < INT_MAX;
-    }
-}
-
-static int walk_all(const Plan *plan, bool repair, Exchange *exchange)
-{
-    const WalkOptions options = {.repair = repair, .threads = 1, .proceed = proceed, .context = exchange};
+    exchange->count = plan->count;
     for (size_t i = 0; i < plan->count; i++) {
-        AUTO_TREE_LOCK TreeLock lock = repair ? tree_lock_open(&plan->trees[i]) : (TreeLock){.fd = -1};
-        exchange->lock = lock;
-        if (!tree_lock_take(&lock) || exchange->stop || tree_walk(&plan->trees[i], &options, &exchange->tallies[i]) < 0)
-            return exchange->stop ? -ECANCELED : -EBUSY;
+        const Tree *tree = &plan->trees[i];
+        Task *task = &exchange->tasks[i];
+        task->tree = *tree;
+        snprintf(task->path, sizeof(task->path), "%s", tree->path);
+        snprintf(task->own_file, sizeof(task->own_file), "%s", tree->own_file ? tree->own_file : "");
     }
-    return 0;
 }
 
-static _Noreturn void run_child(pid_t agent, const Plan *plan, bool repair, Exchange *exchange)
+static int spawn(const Plan *plan, int shared, pid_t *ret)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    close_all_but_trees(plan);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != agent)
-        _exit(EXIT_FAILURE);
-    pthread_sigmask(SIG_SETMASK, &none, NULL);
-    /* Not prctl(): under ASan that takes a lock which another thread may have held at the fork. */
-    syscall(SYS_prctl, PR_SET_NAME, "storvigil-walk");
-    syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_PRIO_VALUE(IOPRIO_CLASS_IDLE, 0));
-    exchange->result = walk_all(plan, repair, exchange);
-    _exit(EXIT_SUCCESS);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, shared, STDIN_FILENO);
+    /* Onto itself, which keeps it open across exec. */
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->trees[i].fd >= 0)
+            posix_spawn_file_actions_adddup2(&actions, plan->trees[i].fd, plan->trees[i].fd);
+    int r =
+        posix_spawn(ret, "/proc/self/exe", &actions, NULL, (char *[]){PACKAGE_NAME, WALKER_ARGUMENT, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return -r;
 }
 
 static void watch(pid_t child, Exchange *exchange, Turn *turn, const atomic_bool *outdated)
@@ -128,19 +93,24 @@ int child_walk(Plan *plan, const Subject *subject, bool repair, Tally tallies[PL
     if (outdated && *outdated)
         return -ECANCELED;
 
-    Exchange *exchange = mmap(NULL, sizeof(Exchange), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (exchange == MAP_FAILED)
+    AUTO_CLOSE int shared = memfd_create("walk", MFD_CLOEXEC);
+    Exchange *exchange = shared < 0 || ftruncate(shared, sizeof(Exchange)) < 0 ? NULL : exchange_map(shared);
+    if (!exchange)
         return -errno;
+    exchange->agent = getpid();
+    exchange->repair = repair;
     exchange->result = -EINTR;
-    pid_t agent = getpid(), child = fork();
-    if (child == 0)
-        run_child(agent, plan, repair, exchange);
-    if (child < 0)
-        exchange->result = -errno;
-    else
+    describe_tasks(plan, exchange);
+
+    pid_t child = 0;
+    int r = spawn(plan, shared, &child);
+    closep(&shared);
+    if (r == 0) {
         watch(child, exchange, &turn, outdated);
-    int r = exchange->result;
-    memcpy(tallies, exchange->tallies, sizeof(exchange->tallies));
+        r = exchange->result;
+    }
+    for (size_t i = 0; i < plan->count; i++)
+        tallies[i] = exchange->tasks[i].tally;
     munmap(exchange, sizeof(Exchange));
     return r;
 }

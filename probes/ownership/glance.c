@@ -60,11 +60,13 @@ Verdict glance(const Target *target, const Plan *plan)
     Verdict found = verdict(REASON_CORRECT, "correct");
     struct statx status;
 
-    if (target->kind == KIND_ETCD) {
-        /* OpenShift makes the directory itself 0755, and keeps tools' output there. */
-        AUTO_FREE char *path = xasprintf("%s%s", data, layout_is(target, "openshift") ? "/member" : "");
+    if (target->kind == KIND_ETCD && layout_is(target, "openshift")) {
+        /* It makes the directory itself 0755, and keeps tools' output there. */
+        AUTO_FREE char *path = xasprintf("%s/member", data);
         if (place_status(path, &status) == 0)
             found = judge_etcd_directory(path, &status);
+    } else if (target->kind == KIND_ETCD) {
+        found = judge_etcd_directory(data, &plan->top);
     } else if (kind_is_ceph(target->kind)) {
         AUTO_FREE char *path = xasprintf("%s/keyring", data);
         /* MicroCeph leaves its keyrings 0644, in directories that only root may enter. */
@@ -80,7 +82,7 @@ Verdict glance(const Target *target, const Plan *plan)
 char *glance_fingerprint(const Target *target, const Plan *plan)
 {
     Buffer text = {0};
-    buffer_printf(&text, "%s %d", OWNER_TEXT(plan->owner), target->process.pid && target->process.owner.uid == 0);
+    buffer_printf(&text, "%s %d", OWNER_TEXT(plan->owner), runs_as_root(target));
     for (size_t i = 0; i < plan->count; i++) {
         const Tree *tree = &plan->trees[i];
         struct statx top = plan->top;

@@ -24,15 +24,14 @@ static char *remedy(const Target *target, const Tree *tree, const Incident *inci
 
 static Verdict judge_wrong(const Target *target, const Tree *tree, const Tally *tally, bool repair_is_on)
 {
-    bool vital = tally->wrong[NEED_VITAL].count > 0,
-         runs_as_root = target->process.pid && target->process.owner.uid == 0;
+    bool vital = tally->wrong[NEED_VITAL].count > 0, as_root = runs_as_root(target);
     const Sample *sample = &tally->wrong[vital ? NEED_VITAL : NEED_LITTLE];
     uint64_t count = tally_wrong(tally);
     AUTO_FREE char *advice = remedy(target, tree, &sample->first, repair_is_on);
     AUTO_FREE char *others = count > 1 ? xasprintf(" (%" PRIu64 " entries have the wrong owner)", count) : xstrdup("");
-    return verdict_at(vital && !runs_as_root ? LEVEL_CRITICAL : LEVEL_WARNING, REASON_WRONG_OWNER,
+    return verdict_at(vital && !as_root ? LEVEL_CRITICAL : LEVEL_WARNING, REASON_WRONG_OWNER,
                       "%s is owned by %s, not %s%s%s; %s", sample->path, OWNER_TEXT(sample->first.owner),
-                      OWNER_TEXT(tree->owner), others, runs_as_root ? ", and the daemon now runs as root" : "", advice);
+                      OWNER_TEXT(tree->owner), others, as_root ? ", and the daemon now runs as root" : "", advice);
 }
 
 static Verdict judge_unseen(const Tree *tree, const Sample *unseen)
@@ -82,9 +81,8 @@ Verdict judge_device(const Target *target, const char *link, const char *path, c
     const char *data = target->place.at[PLACE_DATA_DIR], *inner = target->place.at[PLACE_INNER_DATA_DIR];
     bool container = layout_is(target, "cephadm") || layout_is(target, "rook") ||
                      (!layout_is(target, "package") && inner && !text_equal(inner, data));
-    bool runs_as_root = target->process.pid && target->process.owner.uid == 0;
     Owner found = {device->stx_uid, device->stx_gid};
-    return verdict_at(container || runs_as_root ? LEVEL_WARNING : LEVEL_CRITICAL, REASON_DEVICE_WRONG_OWNER,
+    return verdict_at(container || runs_as_root(target) ? LEVEL_WARNING : LEVEL_CRITICAL, REASON_DEVICE_WRONG_OWNER,
                       "%s is %s, owned by %s with mode %04o, which %s cannot open; %s", link, path, OWNER_TEXT(found),
                       device->stx_mode & ALLPERMS, OWNER_TEXT(owner),
                       container ? "the container should chown it at its next start"

@@ -16,8 +16,7 @@ TreeLock tree_lock_open(const Tree *tree)
     if (geteuid() != 0 || tree_is_refused(tree) || fstat(tree->fd, &top) < 0)
         return (TreeLock){.fd = -1};
     /* The agent's socket lives here too, and is for everyone. */
-    if (mkdir(LOCK_DIRECTORY, 0755) == 0)
-        chmod(LOCK_DIRECTORY, 0755);
+    directory_make(LOCK_DIRECTORY, 0755);
     AUTO_CLOSE int fd = open(LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     if (fd < 0 || fstat(fd, &file) < 0 || file.st_uid != 0 || file.st_mode & (S_IRWXG | S_IRWXO))
         return (TreeLock){.fd = -1};

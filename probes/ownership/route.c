@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "common/file.h"
-#include "probes/mounts.h"
 #include "probes/ownership/guard.h"
 
 #define DETOUR_LIMIT 40
@@ -100,12 +99,11 @@ int route_open(const char *path, Route *route)
     return -ELOOP;
 }
 
-bool route_is_system(const Route *route)
+bool route_is_system(const Route *route, const Mounts *mounts)
 {
     if (path_is_system(route->path))
         return true;
-    AUTO_MOUNTS Mounts mounts = {0};
-    const Mount *holder = mounts_read(0, &mounts) < 0 ? NULL : mounts_holding(&mounts, route->path);
+    const Mount *holder = mounts_holding(mounts, route->path);
     if (!holder)
         return false;
     AUTO_FREE char *in_filesystem =
@@ -113,7 +111,7 @@ bool route_is_system(const Route *route)
     /* Not every mount: an image-based system shows its whole disk below /sysroot. */
     static const char *const homes[] = {"/", "/boot", "/etc", "/run", "/usr", "/var"};
     for (size_t i = 0; i < COUNT_OF(homes); i++) {
-        const Mount *mount = mounts_holding(&mounts, homes[i]);
+        const Mount *mount = mounts_holding(mounts, homes[i]);
         const char *rest = mount && mount->device == holder->device ? path_within(in_filesystem, mount->root) : NULL;
         AUTO_FREE char *alias = rest ? xasprintf("%s%s", mount->point, rest) : NULL;
         if (alias && path_is_system(alias))

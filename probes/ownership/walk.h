@@ -17,6 +17,5 @@ typedef struct WalkOptions {
     bool predict; /* without `repair`: count refusals as a repair would */
 } WalkOptions;
 
-/* Adds to `tally`, where all trouble with the tree goes too. -ECANCELED if it was stopped.
- * With one thread it allocates only for hard-linked files, so it suits the child of a threaded process. */
+/* Adds to `tally`, where all trouble with the tree goes too. -ECANCELED if it was stopped. */
 int tree_walk(const Tree *tree, const WalkOptions *options, Tally *tally);
