@@ -57,23 +57,43 @@ static void check_free(void *data)
 
 static const JobType check_job = {check_work, check_done, check_free, .urgent = false};
 
-static void describe_neighbours(const Watch *watch, Subject *subject)
+static bool is_like(const Report *a, const Report *b)
 {
-    const Report *own = &watch->target.report;
-    EACH (item, &watch->collector->watches) {
-        const Target *other = &(*item)->target;
+    return text_equal(a->cluster_id, b->cluster_id) && text_equal(a->version, b->version);
+}
+
+static void survey_neighbours(const Collector *collector, Neighbours *neighbours)
+{
+    neighbours->known = true;
+    EACH (item, &collector->watches) {
+        const Target *target = &(*item)->target;
         if (!watch_is_running(*item))
             continue;
-        subject->node_memory_targets += other->report.memory_target;
-        if ((*item)->contacts.answered && own->cluster_id[0] && own->version[0] && other->report.version[0] &&
-            !text_equal(own->version, other->report.version) && text_equal(own->cluster_id, other->report.cluster_id)) {
-            TEXT_COPY(subject->other_version.name, other->name);
-            TEXT_COPY(subject->other_version.version, other->report.version);
+        neighbours->memory_targets += target->report.memory_target;
+        bool news = (*item)->contacts.answered && target->report.cluster_id[0] && target->report.version[0];
+        EACH (other, &neighbours->versions)
+            news = news && !is_like(&(*other)->report, &target->report);
+        if (news)
+            *LIST_ADD(&neighbours->versions) = target;
+    }
+}
+
+static void describe_neighbours(const Watch *watch, Neighbours *neighbours, Subject *subject)
+{
+    if (!neighbours->known)
+        survey_neighbours(watch->collector, neighbours);
+    subject->node_memory_targets = neighbours->memory_targets;
+    const Report *own = &watch->target.report;
+    EACH (other, &neighbours->versions) {
+        const Report *report = &(*other)->report;
+        if (own->version[0] && text_equal(own->cluster_id, report->cluster_id) && !is_like(own, report)) {
+            TEXT_COPY(subject->other_version.name, (*other)->name);
+            TEXT_COPY(subject->other_version.version, report->version);
         }
     }
 }
 
-static void start(Watch *watch, CheckId check)
+static void start(Watch *watch, CheckId check, Neighbours *neighbours)
 {
     Collector *collector = watch->collector;
     CheckRun *run = &watch->runs[check];
@@ -94,7 +114,7 @@ static void start(Watch *watch, CheckId check)
     subject->first = !run->ran;
     subject->exited = run->exited;
     subject->outdated = run->outdated = &job->outdated;
-    describe_neighbours(watch, subject);
+    describe_neighbours(watch, neighbours, subject);
 
     run->exited = (Process){0};
     run->due = false;
@@ -103,11 +123,11 @@ static void start(Watch *watch, CheckId check)
     run->job = job_start(collector->jobs, &check_job, job, watch);
 }
 
-void checks_settle(Watch *watch, bool may_start)
+void checks_settle(Watch *watch, bool may_start, Neighbours *neighbours)
 {
-    /* The checks need what the daemon says first: its memory target, its account. */
+    /* The checks need what the daemon says first: its memory target, its quota, its account. */
     may_start = may_start && watch->target.results[CHECK_DAEMON].verdict.reason != REASON_PENDING;
-    may_start = may_start && !(watch->collector->once && watch->vetting_job);
+    may_start = may_start && !(watch->collector->once && watch->vetting_job) && !daemon_is_awaited(watch);
     for (CheckId check = CHECK_DAEMON + 1; check < CHECK_COUNT; check++) {
         CheckRun *run = &watch->runs[check];
         if (!run->due || run->job)
@@ -121,7 +141,7 @@ void checks_settle(Watch *watch, bool may_start)
         if (!run->ran && !watch->target.results[check].present)
             result_set_pending(watch, check);
         if (may_start)
-            start(watch, check);
+            start(watch, check, neighbours);
     }
 }
 

@@ -33,6 +33,11 @@ Usec collector_patience(const Collector *collector)
     return 3 * collector->config->settings->interval + collector->config->settings->timeout;
 }
 
+bool collector_is_patient(const Collector *collector)
+{
+    return clock_monotonic() - collector->born_at < 3 * collector->config->settings->timeout;
+}
+
 void collector_touch(Collector *collector)
 {
     sd_event_source_set_enabled(collector->settle, SD_EVENT_ONESHOT);
@@ -60,6 +65,9 @@ static bool any_is_pending(const Collector *collector, CheckId first, CheckId en
 /* The other checks get a moment too, so that a ready node has no Pending ones. */
 static bool first_pass_ends(Collector *collector)
 {
+    EACH (watch, &collector->watches)
+        if (daemon_is_awaited(*watch))
+            return false;
     return collector->daemons_judged_at != 0 &&
            (!any_is_pending(collector, CHECK_DAEMON, CHECK_COUNT) ||
             (!collector->once && collector_now(collector) - collector->daemons_judged_at >= FIRST_CHECKS_PATIENCE));
@@ -90,15 +98,17 @@ static int on_settle(UNUSED sd_event_source *source, void *userdata)
         collector->daemons_judged_at = collector_now(collector);
         timer_arm_within(collector->deadline, FIRST_CHECKS_PATIENCE);
     }
+    Neighbours neighbours = {0};
     EACH (item, &collector->watches) {
         Watch *watch = *item;
         if (!(watch->touched && may_probe) && !all_judged_now)
             continue;
         watch->touched = false;
         if (collector->depth == DEPTH_ALL)
-            checks_settle(watch, !collector->once || collector->daemons_judged_at != 0);
+            checks_settle(watch, !collector->once || collector->daemons_judged_at != 0, &neighbours);
         results_apply_ignore(watch);
     }
+    free(neighbours.versions.items);
     if (!snapshot->first_pass_over && first_pass_ends(collector)) {
         snapshot->first_pass_over = true;
         collector_changed(collector);

@@ -190,6 +190,8 @@ void collector_reconfigure(Collector *collector, const Config *config);
 Usec collector_now(Collector *collector);
 /* How old news from a daemon or the process list may be. */
 Usec collector_patience(const Collector *collector);
+/* Whether a single pass still waits for what only adds to its verdicts. */
+bool collector_is_patient(const Collector *collector);
 void collector_touch(Collector *collector);
 /* Something that pollers wait for, and the state file holds, has changed. */
 void collector_changed(Collector *collector);
@@ -237,7 +239,8 @@ void daemon_init(Watch *watch);
 void daemon_clear(Watch *watch);
 void daemon_tick(Watch *watch);
 void daemon_settle(Watch *watch);
-bool daemon_is_busy(const Watch *watch);
+/* Whether a single pass should wait for more of its report. */
+bool daemon_is_awaited(const Watch *watch);
 
 /* checks.c: the other checks. */
 void checks_clear(Watch *watch);
@@ -245,7 +248,13 @@ void checks_request(Watch *watch);
 /* The same, and tells the runs in flight that what they were told no longer holds. */
 void checks_restart(Watch *watch);
 void checks_tick(Watch *watch);
-void checks_settle(Watch *watch, bool may_start);
+/* What the checks are told of the running daemons. It starts as all zeroes, and holds for one pass. */
+typedef struct Neighbours {
+    bool known;
+    uint64_t memory_targets;
+    LIST(const Target *) versions; /* one daemon for each version in each cluster */
+} Neighbours;
+void checks_settle(Watch *watch, bool may_start, Neighbours *neighbours);
 
 /* results.c: verdicts over time. */
 void result_set(Watch *watch, CheckId check, const Verdict *verdict);

@@ -103,10 +103,12 @@ void daemon_clear(Watch *watch)
     sd_event_source_disable_unref(TAKE(watch->exit_source));
 }
 
-bool daemon_is_busy(const Watch *watch)
+bool daemon_is_awaited(const Watch *watch)
 {
+    const Collector *collector = watch->collector;
     const Probe *probe = probe_for_kind(watch->target.kind);
-    return watch->probe && probe->busy && !watch->contacts.waiting && probe->busy(watch->probe);
+    return collector->once && (collector->depth == DEPTH_ALL || !collector->only) && collector_is_patient(collector) &&
+           watch->probe && probe->busy && !watch->contacts.waiting && probe->busy(watch->probe);
 }
 
 typedef struct ActivityJob {

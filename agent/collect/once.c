@@ -15,15 +15,13 @@ static void keep_only_the_target(Collector *collector)
 
 static void on_settled(Collector *collector)
 {
-    bool patient = clock_monotonic() - collector->born_at < 3 * collector->config->settings->timeout;
-    if (!collector->discovery.complete || (collector->control.job && patient))
+    if (!collector->discovery.complete || (collector->control.job && collector_is_patient(collector)))
         return;
     if (collector->depth > DEPTH_DISCOVERY) {
         if (!collector->snapshot.first_pass_over)
             return;
         EACH (watch, &collector->watches)
-            if ((*watch)->touched ||
-                (patient && (collector->depth == DEPTH_ALL || !collector->only) && daemon_is_busy(*watch)))
+            if ((*watch)->touched)
                 return;
     }
     collector->phase = PHASE_ENDED;
