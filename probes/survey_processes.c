@@ -8,10 +8,20 @@
 
 static const Recognizer *const recognizers[] = {&ceph_recognizer, &etcd_recognizer};
 
+/* Anyone may start such a program, under any name and with any arguments, and no daemon is one. */
+static bool is_set_uid(pid_t pid)
+{
+    struct statx program;
+    return statx(AT_FDCWD, PROC_PATH(pid, "exe"), AT_STATX_DONT_SYNC, STATX_MODE, &program) == 0 &&
+           program.stx_mode & S_ISUID;
+}
+
 bool process_is_trusted(const Process *process, const Settings *settings)
 {
     uid_t uid = process->owner.uid;
     if (uid != 0 && uid != geteuid() && !settings_is_daemon_account(settings, uid))
+        return false;
+    if (is_set_uid(process->pid))
         return false;
     int shared = process_shares_namespace(process->pid, "user");
     if (shared >= 0)

@@ -1,8 +1,10 @@
 """Which targets there are, what they are called, and when they leave."""
 import shutil
+from pathlib import Path
 
+import pytest
 from etcd_tools import ScriptedEtcd
-from lab import as_user, free_port, holds, osd_replies, wait_until
+from lab import as_user, free_port, holds, osd_replies, proc_status, wait_until
 
 OTHER_FSID = "0badcafe-0000-4000-8000-000000000000"
 MGR = {"version": {"version": "16.2.15"}}
@@ -181,6 +183,11 @@ def test_a_users_program_called_etcd_is_no_target(lab):
     command = [program, "-c", "sleep 600; :", "--data-dir", "/etc"]
     lab.spawn(*command, wrapper=as_user(1000), comm="etcd")
     lab.spawn(*command, wrapper=["unshare", "--user", "--map-root-user"], comm="etcd")
+    # As a link named etcd to su or sudo would be, while that waits for a password.
+    set_uid = Path(shutil.copy("/bin/bash", lab.mkdir("set-uid") / "etcd"))
+    set_uid.chmod(0o4755)
+    raised = lab.spawn(set_uid, "-p", *command[1:], wrapper=as_user(1000), comm="etcd")
+    assert proc_status(raised.pid)["Uid"].split()[:2] == ["1000", "0"]
     status = lab.agent(config={"discover": True, "repair": True}, start=False).cli_json("check")
     assert not [target for target in status["targets"] if target["kind"] == "etcd"]
 
@@ -199,3 +206,13 @@ def test_a_configured_grpc_port_gives_way_to_the_daemons_http_port(lab):
     lab.replay("unused", {}, argv=["etcd", "--name=scripted", f"--data-dir={lab.mkdir('data')}",
                                    f"--listen-client-urls={grpc_url}", f"--listen-client-http-urls={scripted.url}"])
     lab.agent(config=scripted.agent_config(url=grpc_url)).wait_reason(scripted.target, "daemon", "Healthy")
+
+
+@pytest.mark.parametrize("known_by", ["directory", "url"])
+def test_a_single_pass_waits_for_the_quota_that_only_etcd_knows(lab, known_by):
+    etcd = lab.etcd()[0]
+    entry = etcd.entry() if known_by == "directory" else {"name": etcd.name, "url": etcd.url}
+    alone = ["unshare", "--pid", "--fork", "--mount-proc"] if known_by == "url" else []
+    agent = lab.agent(config={"etcd": [entry], "timeout": "10s"}, start=False)
+    for _ in range(5):
+        assert "quota" in agent.cli_json("check", wrapper=alone)["targets"][0]["checks"]["space"]["message"]
