@@ -1,5 +1,6 @@
 #include "agent/cli/command.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -9,6 +10,17 @@ static void PRINTF(1, 0) say(const char *format, va_list arguments)
     vsnprintf(text, sizeof(text), format, arguments);
     fflush(stdout);
     fprintf(stderr, "storvigil: %s\n", text_clean(text));
+}
+
+bool command_load_config(Invocation *invocation)
+{
+    Error error = {0};
+    int r = config_load(invocation->config_path, &invocation->config, &error);
+    if (r >= 0 || (r == -EACCES && invocation->command->needs_no_config && !invocation->config_path))
+        return true;
+    /* With nothing in front, as editors and compilers have FILE:LINE. */
+    fprintf(stderr, "%s\n", error.text);
+    return false;
 }
 
 int command_fail(int status, const char *format, ...)

@@ -38,10 +38,14 @@ struct Command {
     const char *description; /* for --help, with an example */
     bool prints;             /* takes --json */
     bool needs_no_config;    /* `config` is NULL if this user may not read the default file */
+    bool loads_config_itself;
     const Option *options;
     size_t option_count;
     int (*run)(Invocation *invocation);
 };
+
+/* Sets `config`, or says why it cannot. */
+bool command_load_config(Invocation *invocation);
 
 /* Prints "storvigil: …" on standard error, cleaned, and returns `status`. */
 int command_fail(int status, const char *format, ...) PRINTF(2, 3);

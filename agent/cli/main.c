@@ -17,13 +17,8 @@ static int usage_error(const Command *command, const char *why)
 static int run_command(Invocation *invocation)
 {
     const Command *command = invocation->command;
-    Error error = {0};
-    int r = config_load(invocation->config_path, &invocation->config, &error);
-    if (r < 0 && !(r == -EACCES && command->needs_no_config && !invocation->config_path)) {
-        /* With nothing in front, as editors and compilers have FILE:LINE. */
-        fprintf(stderr, "%s\n", error.text);
+    if (!command->loads_config_itself && !command_load_config(invocation))
         return EXIT_USAGE;
-    }
     int status = command->run(invocation);
     config_free(invocation->config);
     return status;

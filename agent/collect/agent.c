@@ -5,7 +5,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "agent/collect/collector.h"
-#include "agent/serve/server.h"
 #include "common/log.h"
 
 /* A burst of changes is published at most this late, and costs at most a fifth of a core. */
@@ -212,7 +211,7 @@ static int serve(Agent *agent, Error *error)
     log_start_background();
     int r = collector_init(collector, error);
     if (r == 0)
-        r = server_start(collector->loop, collector->jobs, agent->config, &agent->server, error);
+        r = server_start(agent->server, collector->loop, collector->jobs, agent->config, error);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(signals); i++)
         if ((r = sd_event_add_signal(collector->loop, NULL, signals[i], on_signal, agent)) < 0)
             error_set(error, r, "cannot watch for signals: %s", errno_text(r));
@@ -230,7 +229,7 @@ static int serve(Agent *agent, Error *error)
     return r;
 }
 
-int collect_forever(Config *config, const char *path, Error *error)
+int collect_forever(Server *server, Config *config, const char *path, Error *error)
 {
     static const Driver driver = {.settled = on_settled, .heartbeat = on_heartbeat};
     sigset_t blocked;
@@ -239,8 +238,10 @@ int collect_forever(Config *config, const char *path, Error *error)
         sigaddset(&blocked, signals[i]);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
 
-    Agent agent = {
-        .collector = {.config = config, .driver = &driver, .depth = DEPTH_ALL}, .config = config, .config_path = path};
+    Agent agent = {.collector = {.config = config, .driver = &driver, .depth = DEPTH_ALL},
+                   .config = config,
+                   .config_path = path,
+                   .server = server};
     int r = serve(&agent, error);
     server_stop(agent.server);
     sd_event_source_unref(agent.publish_timer);

@@ -3,10 +3,11 @@
 
 #include "agent/config/config.h"
 #include "agent/model/snapshot.h"
+#include "agent/serve/server.h"
 
-/* Runs the agent until SIGTERM or SIGINT. It takes over `config`; SIGHUP loads `path` anew, which may be NULL.
- * SO_PEERCRED on the agent's unix socket gives the pid to signal. */
-int collect_forever(Config *config, const char *path, Error *error);
+/* Runs the agent until SIGTERM or SIGINT. It takes over `server` and `config`.
+ * SIGHUP loads `path` anew, which may be NULL. SO_PEERCRED on the agent's unix socket gives the pid to signal. */
+int collect_forever(Server *server, Config *config, const char *path, Error *error);
 
 typedef enum Depth {
     DEPTH_DISCOVERY, /* find the targets and ask nothing: every result is Pending */

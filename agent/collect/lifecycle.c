@@ -48,7 +48,9 @@ static bool apply_maintenance(Collector *collector, const char *name, Maintenanc
         announce(collector, (Event){.type = "maintenance",
                                     .target = name,
                                     .reason = wanted.on ? "MaintenanceOn" : "MaintenanceOff",
-                                    .message = wanted.on ? wanted.reason : "repairs and retirement go on"});
+                                    .message = !wanted.on         ? "repairs and retirement go on"
+                                               : wanted.reason[0] ? wanted.reason
+                                                                  : "no repairs or retirement"});
     *current = wanted;
     collector_changed(collector);
     return true;

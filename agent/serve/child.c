@@ -153,6 +153,7 @@ static int serve(Child *child)
 
 int server_main(void)
 {
+    privileges_disinherit();
     prctl(PR_SET_NAME, PACKAGE_NAME "-http");
     /* Loaded now, so that no request waits for the disk when a time is written or text is cleaned. */
     tzset();

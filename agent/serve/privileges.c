@@ -4,10 +4,15 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/serve/channel.h"
+#include "common/log.h"
 #include "probes/settings.h"
 
 #define OVERFLOW_ID 65534
@@ -21,6 +26,24 @@ static Owner find_account(void)
             return (Owner){account->pw_uid, account->pw_gid};
     }
     return (Owner){OVERFLOW_ID, OVERFLOW_ID};
+}
+
+void privileges_disinherit(void)
+{
+    /* A terminal's Ctrl-C or hang-up is for the collector, which then ends this process. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGHUP);
+    sigaddset(&blocked, SIGPIPE);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+
+    for (char **variable = environ; *variable; variable++)
+        if (!text_after(*variable, "JOURNAL_STREAM="))
+            explicit_bzero(*variable, strlen(*variable));
+    closefrom(CHANNEL_FD + 1);
+    if (!freopen("/dev/null", "r", stdin) || chdir("/") < 0)
+        log_warning("the HTTP server keeps the agent's input or directory open: %s", errno_text(errno));
 }
 
 int privileges_drop(Error *error)

@@ -1,7 +1,6 @@
 /* The collector's side: starts the child, feeds it, and replaces it. */
 #include "agent/serve/server.h"
 
-#include <fcntl.h>
 #include <linux/sockios.h>
 #include <poll.h>
 #include <signal.h>
@@ -49,7 +48,7 @@ struct Server {
 
 static void flush(Server *server)
 {
-    if (server->pid == 0)
+    if (!server->channel_source)
         return;
     /* Any other failure means that the child has gone, or is worth another try with the next document. */
     bool full = outbox_flush(&server->outbox, server->channel) == -EAGAIN;
@@ -110,66 +109,61 @@ static int on_child_exit(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
     return 0;
 }
 
-/* Run anew and not just forked, so that nothing of the collector's memory or environment is in it. */
-static int spawn(int channel, pid_t *ret)
+/* A replacement is run anew, since the collector's memory may hold secrets by then. */
+static int run_anew(int channel, pid_t *ret)
 {
-    static const char *const passed[] = {"JOURNAL_STREAM=", "ASAN_OPTIONS=", "LSAN_OPTIONS=", "UBSAN_OPTIONS=",
-                                         /* Without it, libraries that were found through it are missing. */
-                                         "LD_LIBRARY_PATH="};
-    char *environment[COUNT_OF(passed) + 1] = {0};
-    size_t count = 0;
-    for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < COUNT_OF(passed) && count < COUNT_OF(passed); i++)
-            if (text_after(*variable, passed[i]))
-                environment[count++] = *variable;
-
-    /* A terminal's Ctrl-C or hang-up is for the collector, which then ends the child. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGINT);
-    sigaddset(&blocked, SIGHUP);
-    sigaddset(&blocked, SIGPIPE);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &blocked);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, channel, CHANNEL_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions, CHANNEL_FD + 1);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-    int r = posix_spawn(ret, "/proc/self/exe", &actions, &attributes, (char *[]){PACKAGE_NAME, SERVER_ARGUMENT, NULL},
-                        environment);
+    int r =
+        posix_spawn(ret, "/proc/self/exe", &actions, NULL, (char *[]){PACKAGE_NAME, SERVER_ARGUMENT, NULL}, environ);
     posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
     return -r;
 }
 
-static int watch_child(Server *server)
+static int run_forked(int channel, pid_t *ret)
 {
-    server->pidfd = (int)syscall(SYS_pidfd_open, server->pid, 0);
-    if (server->pidfd < 0)
+    pid_t pid = fork();
+    if (pid < 0)
         return -errno;
-    int r = sd_event_add_io(server->loop, &server->exit_source, server->pidfd, EPOLLIN, on_child_exit, server);
+    if (pid == 0) {
+        dup2(channel, CHANNEL_FD);
+        exit(server_main());
+    }
+    *ret = pid;
+    return 0;
+}
+
+static void abort_child(Server *server)
+{
+    if (server->pid != 0 && kill(server->pid, SIGKILL) == 0)
+        waitpid(server->pid, NULL, 0);
+    forget_child(server);
+}
+
+static int make_child(Server *server, int (*run)(int channel, pid_t *ret))
+{
+    int ends[2] = {-1, -1};
+    server->started_at = clock_monotonic();
+    int r = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : run(ends[1], &server->pid);
+    closep(&ends[1]);
+    server->channel = ends[0];
+    if (r == 0 && (server->pidfd = (int)syscall(SYS_pidfd_open, server->pid, 0)) < 0)
+        r = -errno;
     if (r < 0)
-        return r;
-    return sd_event_add_io(server->loop, &server->channel_source, server->channel, EPOLLOUT, on_writable, server);
+        abort_child(server);
+    return r;
 }
 
 static int start_child(Server *server, Error *error)
 {
-    int ends[2] = {-1, -1};
-    server->started_at = clock_monotonic();
-    int r = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : spawn(ends[1], &server->pid);
-    closep(&ends[1]);
-    server->channel = ends[0];
-    if (r == 0 && (r = watch_child(server)) < 0 && kill(server->pid, SIGKILL) == 0)
-        waitpid(server->pid, NULL, 0);
+    int r = server->pid == 0 ? make_child(server, run_anew) : 0;
+    if (r >= 0)
+        r = sd_event_add_io(server->loop, &server->exit_source, server->pidfd, EPOLLIN, on_child_exit, server);
+    if (r >= 0)
+        r = sd_event_add_io(server->loop, &server->channel_source, server->channel, EPOLLOUT, on_writable, server);
     if (r < 0) {
-        forget_child(server);
+        abort_child(server);
         return error_set(error, r, "cannot start the HTTP server: %s", errno_text(r));
     }
     shutdown(server->channel, SHUT_RD);
@@ -213,17 +207,18 @@ int server_reconfigure(Server *server, const Config *config, const Buffer *crede
     return 0;
 }
 
-DEFINE_CLEANUP(Server *, server_stop)
-
-int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret, Error *error)
+Server *server_new(void)
 {
-    CLEANUP(server_stopp) Server *server = NEW(Server);
-    *server = (Server){.loop = loop,
-                       .rotation = rotation_new(loop, jobs, post_setup, server),
-                       .start_timer = timer_new(loop, on_start_timer, server),
-                       .pause = FIRST_PAUSE,
-                       .pidfd = -1,
-                       .channel = -1};
+    Server server = {.pause = FIRST_PAUSE, .pidfd = -1, .channel = -1};
+    make_child(&server, run_forked); /* server_start() tries again, and says why if it fails too */
+    return memcpy(NEW(Server), &server, sizeof(server));
+}
+
+int server_start(Server *server, sd_event *loop, Jobs *jobs, const Config *config, Error *error)
+{
+    server->loop = loop;
+    server->rotation = rotation_new(loop, jobs, post_setup, server);
+    server->start_timer = timer_new(loop, on_start_timer, server);
     AUTO_BUFFER Buffer credentials = {0};
     int r = server_prepare(config, &credentials, error);
     if (r < 0)
@@ -231,11 +226,7 @@ int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret,
     Usec deadline = clock_monotonic() + BIND_PATIENCE;
     while ((r = server_reconfigure(server, config, &credentials, error)) == -EADDRINUSE && clock_monotonic() < deadline)
         usleep(BIND_PAUSE);
-    if (r == 0)
-        r = start_child(server, error);
-    if (r == 0)
-        *ret = TAKE(server);
-    return r;
+    return r < 0 ? r : start_child(server, error);
 }
 
 void server_publish(Server *server, Document document, char *text)

@@ -14,10 +14,12 @@ typedef enum Document {
     DOCUMENT_COUNT
 } Document;
 
-/* Binds the listeners and starts the child, which is replaced whenever it dies and dies with the caller.
- * Called once at start, before any other thread matters, so this one may read files.
- * Connections queue until the first status is published. */
-int server_start(sd_event *loop, Jobs *jobs, const Config *config, Server **ret, Error *error);
+/* Forks the first child, which thus shares the libraries' relocated pages, over 1 MiB, with the caller.
+ * Call it before there is any thread, and before reading anything that the child must not hold. */
+Server *server_new(void);
+/* Binds the listeners and sets the child to work. It is replaced whenever it dies, and dies with the caller.
+ * Called once at start, so this one may read files. Connections queue until the first status is published. */
+int server_start(Server *server, sd_event *loop, Jobs *jobs, const Config *config, Error *error);
 /* The first half of a reload: reads and checks the TLS files. It blocks, so it belongs on the worker thread that
  * loaded `config`. `credentials` starts empty, and the caller clears it. */
 int server_prepare(const Config *config, Buffer *credentials, Error *error);
@@ -27,6 +29,6 @@ int server_reconfigure(Server *server, const Config *config, const Buffer *crede
 void server_publish(Server *server, Document document, char *text);
 void server_stop(Server *server);
 
-/* The child's main(): the same binary, run anew with this as its first argument. */
+/* The child's main(). A replacement is the same binary, run anew with this as its first argument. */
 #define SERVER_ARGUMENT "--internal-server"
 int server_main(void);

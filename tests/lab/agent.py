@@ -88,7 +88,7 @@ class Agent(Process):
     def server_pid(self):
         def find():
             return next((pid for pid in children(self.pid)
-                         if b"--internal-server" in Path(f"/proc/{pid}/cmdline").read_bytes()), None)
+                         if Path(f"/proc/{pid}/comm").read_text() == "storvigil-http\n"), None)
 
         return self.wait_for(find, "have a server")
 

@@ -31,15 +31,36 @@ def agent(lab):
     return agent
 
 
-def test_the_server_has_no_privileges_and_none_of_the_collectors_environment(lab):
-    pid = lab.agent(env={"ETCD_PASSWORD": "swordfish"}).server_pid()
+def memory_holds(pid, secret):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
+            # Only ASan's shadow is larger.
+            if line.split()[1].startswith("rw") and end - start < 200 * MIB:
+                if secret in os.pread(memory.fileno(), end - start, start):
+                    return True
+    return False
+
+
+@pytest.mark.parametrize("which", ["first", "replacement"])
+def test_the_server_has_no_privileges_and_none_of_the_collectors_secrets(lab, which):
+    inherited = lab.mkdir("inherited")
+    agent = lab.agent(config={"ceph": {"command": ["ceph", "--key=marlin"]}}, env={"ETCD_PASSWORD": "swordfish"},
+                      wrapper=["sh", "-c", 'cd "$0" && exec "$@" 7<. <.', inherited])
+    pid = agent.server_pid()
+    if which == "replacement":
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: agent.server_pid() != pid and agent.ready(), "another server")
+        pid = agent.server_pid()
     status = proc_status(pid)
     assert status["Uid"].split() == status["Gid"].split() == ["990"] * 4 and status["Groups"] == ""
     assert {int(status[f"Cap{name}"], 16) for name in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
     assert status["NoNewPrivs"] == "1"
-    assert b"swordfish" not in Path(f"/proc/{pid}/environ").read_bytes()
-    held = [os.readlink(entry) for entry in os.scandir(f"/proc/{pid}/fd") if int(entry.name) > 2]
-    assert not [link for link in held if link.startswith("/")]
+    assert memory_holds(agent.pid, b"marlin") and not memory_holds(pid, b"marlin")
+    assert b"swordfish" not in Path(f"/proc/{pid}/environ").read_bytes()  # ASan keeps a copy of its own
+    held = [os.readlink(entry) for entry in os.scandir(f"/proc/{pid}/fd") if entry.name not in ("1", "2")]
+    assert [link for link in held if link.startswith("/")] == ["/dev/null"]
+    assert os.readlink(f"/proc/{pid}/cwd") == "/"
 
 
 def test_without_its_account_the_server_is_nobody(lab):
