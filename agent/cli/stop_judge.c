@@ -39,9 +39,10 @@ static const char *subject_of(const Target *target)
     return target->kind == KIND_ETCD ? "etcd" : "mons";
 }
 
-static bool has_fresh_list(const Target *target)
+static bool may_witness(const Target *target)
 {
-    return target->report.membership.count > 0 && !target->report.membership.stale;
+    return target->report.membership.count > 0 && !target->report.membership.stale &&
+           target->results[CHECK_DAEMON].verdict.reason != REASON_LEARNER;
 }
 
 static bool in_one_cluster(const Target *a, const Target *b)
@@ -126,7 +127,7 @@ static const Target *find_witness(const Snapshot *snapshot, const Target *target
 {
     const Target *witness = NULL;
     EACH (other, &snapshot->targets)
-        if (in_one_cluster(*other, target) && has_fresh_list(*other) &&
+        if (in_one_cluster(*other, target) && may_witness(*other) &&
             (!witness || (target_is_ready(*other) && !target_is_ready(witness))))
             witness = *other;
     return witness;
@@ -139,7 +140,7 @@ void stop_judge_quorum(const Snapshot *snapshot, Kind kind, Answers *answers)
         if (target->kind != kind || target_is_dormant(target))
             continue;
         const Target *witness = find_witness(snapshot, target);
-        if (!witness || (witness == target && target->results[CHECK_DAEMON].verdict.reason == REASON_LEARNER))
+        if (!witness)
             judge_alone(target, answers);
         else if (witness == target)
             judge_list(snapshot, witness, answers);

@@ -208,6 +208,64 @@ static void test_a_saved_list_is_never_counted(UNUSED void **state)
     }
 }
 
+/* `cluster` is as for set_members(), but any number may be Self, and an l is a local learner. Each local member gets
+ * a verdict and a list drawn from `seed`, and calls the other local ones healthy. */
+static Safety judge_drawn_node(const char *cluster, unsigned seed, bool *ret_loses_a_vote)
+{
+    static const Reason reasons[] = {REASON_HEALTHY,      REASON_HEALTHY,  REASON_DOWN,     REASON_ALARM,
+                                     REASON_UNRESPONSIVE, REASON_STARTING, REASON_NO_QUORUM};
+    AUTO_SNAPSHOT Snapshot *node = new_node();
+    *ret_loses_a_vote = false;
+    for (size_t self = 0; cluster[self]; self++) {
+        if (!strchr("Sl", cluster[self]))
+            continue;
+        Reason reason = cluster[self] == 'l' ? REASON_LEARNER : reasons[(size_t)rand_r(&seed) % COUNT_OF(reasons)];
+        AUTO_FREE char *name = xasprintf("etcd.%c", (char)('a' + self));
+        Target *target = add_target(node, name, reason, "c1");
+        set_members(target, cluster);
+        Membership *list = &target->report.membership;
+        list->stale = reason == REASON_DOWN || rand_r(&seed) % 3 == 0;
+        for (size_t i = 0; i < list->count; i++) {
+            list->items[i].self = i == self;
+            list->items[i].voter &= cluster[i] != 'l';
+        }
+        *ret_loses_a_vote |= reason != REASON_DOWN && reason != REASON_LEARNER;
+    }
+    CLEANUP(answers_clear) Answers answers = {0};
+    stop_judge_quorum(node, KIND_ETCD, &answers);
+    return answers_worst(&answers);
+}
+
+static void test_yes_takes_a_majority_that_is_known_to_be_healthy(UNUSED void **state)
+{
+    size_t granted = 0;
+    for (unsigned seed = 1; seed <= 5000; seed++) {
+        unsigned draw = seed;
+        char cluster[8] = "";
+        size_t voters = 0, healthy = 0;
+        for (int i = 0, size = 1 + rand_r(&draw) % 7; i < size; i++) {
+            cluster[i] = "SSHHHHU?Ll"[rand_r(&draw) % 10];
+            voters += !strchr("Ll", cluster[i]);
+            healthy += cluster[i] == 'H';
+        }
+        bool loses_a_vote = false;
+        Safety safety = judge_drawn_node(cluster, draw, &loses_a_vote);
+        if (safety == SAFETY_YES && loses_a_vote && 2 * healthy <= voters)
+            fail_msg("seed %u: yes for %s", seed, cluster);
+        granted += safety == SAFETY_YES && loses_a_vote;
+
+        char *other = strchr(cluster, 'H');
+        for (const char *worse = "?U"; other && *worse; worse++) {
+            Safety before = safety;
+            *other = *worse;
+            safety = judge_drawn_node(cluster, draw, &loses_a_vote);
+            if (safety < before)
+                fail_msg("seed %u: %s is safer than with that member in better health", seed, cluster);
+        }
+    }
+    assert_true(granted > 100);
+}
+
 static void test_a_node_that_was_not_searched_is_unknown(UNUSED void **state)
 {
     AUTO_SNAPSHOT Snapshot *node = new_node();
@@ -407,6 +465,7 @@ int main(void)
         cmocka_unit_test(test_every_local_member_stops),
         cmocka_unit_test(test_a_skipped_mon_still_has_a_vote),
         cmocka_unit_test(test_a_saved_list_is_never_counted),
+        cmocka_unit_test(test_yes_takes_a_majority_that_is_known_to_be_healthy),
         cmocka_unit_test(test_a_node_that_was_not_searched_is_unknown),
         cmocka_unit_test(test_answers_outlive_their_snapshot),
         cmocka_unit_test(test_a_pg_needs_min_size_whole_copies),
