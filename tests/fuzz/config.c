@@ -1,6 +1,7 @@
-/* Our configuration: the main file and conf.d. */
+/* Our configuration: the main file, conf.d and the list of agents. */
 #include <string.h>
 
+#include "agent/cli/fleet.h"
 #include "agent/config/config.h"
 #include "common/address.h"
 #include "tests/fuzz/fuzz.h"
@@ -70,4 +71,31 @@ static bool fuzz_word(Part *parts)
     return true;
 }
 
-const Parser config_parsers[] = {{"config", "config", fuzz_config}, {"config", "word", fuzz_word}, {0}};
+/* The file of `fleet --file`, which must read the same as Windows would save it. */
+static bool fuzz_agents(Part *parts)
+{
+    AUTO_BUFFER Buffer plain = {0}, windows = {0};
+    AUTO_STRINGS Strings urls = {0}, again = {0};
+    Error error = {0};
+    const char *text = parts[0].text;
+    buffer_append(&plain, text, parts[0].length);
+    if (fleet_parse_list("agents", &plain, false, &urls, &error) < 0) {
+        REQUIRE(text_after(error.text, "agents"), error.text);
+        require_clean(error.text);
+        return false;
+    }
+    EACH (url, &urls)
+        REQUIRE((text_after(*url, "http://") || text_after(*url, "https://")) && !strpbrk(*url, "@?# \r\n"), *url);
+    buffer_puts(&windows, text_bom_length(text) ? "" : "\xef\xbb\xbf");
+    for (const char *at = text; *at; at++)
+        buffer_append(&windows, *at == '\n' ? "\r\n" : at, *at == '\n' ? 2 : 1);
+    REQUIRE(fleet_parse_list("agents", &windows, false, &again, &error) == 0 && strings_equal(&urls, &again), text);
+    return urls.count > 0;
+}
+
+const Parser config_parsers[] = {
+    {"config", "config", fuzz_config},
+    {"config", "word", fuzz_word},
+    {"config", "agents", fuzz_agents},
+    {0},
+};

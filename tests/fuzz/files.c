@@ -1,12 +1,17 @@
 /* Files in memory, for parsers that read their own text. The linker's --wrap sends the product's calls here. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "common/file.h"
 #include "tests/fuzz/fuzz.h"
 
 __typeof__(file_read) __real_file_read, __wrap_file_read;
+__typeof__(file_read_line) __real_file_read_line, __wrap_file_read_line;
+__typeof__(file_read_u64) __real_file_read_u64, __wrap_file_read_u64;
 __typeof__(directory_list) __real_directory_list, __wrap_directory_list;
 __typeof__(access) __real_access, __wrap_access;
+__typeof__(stat) __real_stat, __wrap_stat;
+__typeof__(realpath) __real_realpath, __wrap_realpath;
 
 /* A wrapped call has no argument that could carry it. */
 static const Part *files;
@@ -42,6 +47,33 @@ int __wrap_file_read(int dirfd, const char *path, size_t limit, Buffer *content)
     return size > limit ? -EFBIG : 0;
 }
 
+/* The linker cannot wrap the calls to file_read() in its own file, so their callers get a real copy to read. */
+static int copy_of(const char *path)
+{
+    AUTO_BUFFER Buffer content = {0};
+    if (__wrap_file_read(-1, path, MIB, &content) < 0)
+        return -ENOENT;
+    int fd = memfd_create("pretended", MFD_CLOEXEC);
+    REQUIRE(fd >= 0 && fd_write_all(fd, content.data, content.length) == 0, path);
+    return fd;
+}
+
+int __wrap_file_read_line(int dirfd, const char *path, char **ret)
+{
+    if (!files)
+        return __real_file_read_line(dirfd, path, ret);
+    AUTO_CLOSE int fd = copy_of(path);
+    return fd < 0 ? fd : __real_file_read_line(dirfd, FD_PATH(fd), ret);
+}
+
+int __wrap_file_read_u64(int dirfd, const char *path, uint64_t *ret)
+{
+    if (!files)
+        return __real_file_read_u64(dirfd, path, ret);
+    AUTO_CLOSE int fd = copy_of(path);
+    return fd < 0 ? fd : __real_file_read_u64(dirfd, FD_PATH(fd), ret);
+}
+
 int __wrap_directory_list(int dirfd, const char *path, size_t limit, Strings *names)
 {
     if (!files)
@@ -62,4 +94,30 @@ int __wrap_access(const char *path, int mode)
         return __real_access(path, mode);
     errno = ENOENT;
     return find(path, &file) ? 0 : -1;
+}
+
+static bool holds_files(const char *path)
+{
+    for (const Part *file = files; file < files + PART_LIMIT; file++)
+        if (text_after(text_after(file->text, path), "/"))
+            return true;
+    return false;
+}
+
+int __wrap_stat(const char *path, struct stat *ret)
+{
+    if (!files)
+        return __real_stat(path, ret);
+    *ret = (struct stat){.st_ino = 1, .st_mode = holds_files(path) ? S_IFDIR : S_IFREG};
+    return S_ISDIR(ret->st_mode) ? 0 : __wrap_access(path, F_OK);
+}
+
+/* There are no links, and the working directory is empty. */
+char *__wrap_realpath(const char *path, char *resolved)
+{
+    struct stat status;
+    if (!files)
+        return __real_realpath(path, resolved);
+    REQUIRE(!resolved, "the result is always allocated");
+    return __wrap_stat(path, &status) == 0 && *path == '/' ? xstrdup(path) : NULL;
 }

@@ -3,7 +3,8 @@
 
 #include "common/buffer.h"
 #include "common/json.h"
-#include "probes/target.h"
+#include "probes/http.h"
+#include "probes/probe.h"
 
 #define PART_SEPARATOR "\n%%\n"
 #define PART_LIMIT 10
@@ -23,8 +24,8 @@ typedef struct Parser {
 } Parser;
 
 /* Each ends with all zeroes. */
-extern const Parser ceph_parsers[], etcd_parsers[], config_parsers[], host_parsers[], state_parsers[],
-    snapshot_parsers[], hook_parsers[];
+extern const Parser ceph_parsers[], etcd_parsers[], etcd_cycle_parsers[], config_parsers[], host_parsers[],
+    discovery_parsers[], state_parsers[], snapshot_parsers[], stream_parsers[], hook_parsers[];
 
 /* Every parser of every target, then NULL. */
 const Parser *parser_at(size_t index);
@@ -34,9 +35,36 @@ bool parser_run(const Parser *parser, const char *input, size_t size);
 /* The caller clears them. */
 Strings part_lines(const Part *part);
 
-/* Until this is called with NULL, the product's file_read(), directory_list() and access() see only these files.
- * A part is a path on one line, then the content; /proc/PID stands for every process. */
+/* Until this is called with NULL, the product's file_read*(), directory_list(), access(), stat() and realpath() see
+ * only these files. A part is a path on one line, then the content; /proc/PID stands for every process. */
 void pretend_files(const Part *parts);
+
+/* Past the kernel's limit, so that nothing but the pretended files is there for it. */
+#define NO_PID 5000000
+
+/* The product's connect() never dials: it is refused, or gets a socket pair whose far end is left here. */
+typedef struct Wire {
+    const Part *greetings; /* what each far end says before it hangs up; NULL leaves them open and silent */
+    int ends[PART_LIMIT];
+    size_t count;
+} Wire;
+void wire_plug(Wire *wire);
+void wire_unplug(Wire *wire);
+
+/* In place of the HTTP client, the worker threads and the clock of a probe. */
+typedef struct Stage {
+    LIST(HttpClient *) clients;
+    LIST(Job *) jobs;
+    Usec now;
+    /* Sees each request, with the owner of its client. */
+    void (*sent)(struct Stage *stage, const void *owner, const HttpRequest *request);
+} Stage;
+void stage_open(Stage *stage);
+void stage_close(Stage *stage);
+/* Runs the jobs that have been started. */
+void stage_work(Stage *stage);
+/* Answers a request in flight whose URL holds this text. False if there is none. */
+bool stage_reply(Stage *stage, const char *url, const HttpReply *reply);
 
 /* Stops libFuzzer once it has had FUZZ_SECONDS of CPU, if that is set, and aborts on an input that hangs. */
 void watchdog_start(void);
@@ -54,6 +82,8 @@ void require_same(const char *first, const char *second);
 void require_stable(const char *first, const char *second);
 void require_verdict(Verdict verdict);
 void require_membership(const Membership *membership);
+/* Also frees what the survey found, and returns how many that was. */
+size_t require_survey(Survey *survey);
 /* Prints a document, frees it and requires that it parses. The caller frees the text. */
 char *require_printable(cJSON *document);
 /* The caller frees the document. */

@@ -9,11 +9,10 @@
 #include "probes/ceph/address.h"
 #include "probes/host/device.h"
 #include "probes/host/memory.h"
+#include "probes/host/space.h"
 #include "probes/mounts.h"
+#include "probes/ownership/glance.h"
 #include "tests/fuzz/fuzz.h"
-
-/* Past the kernel's limit, so that nothing but the pretended files is there for it. */
-#define NO_PID 5000000
 
 /* As an untrusted one, for which no path is followed and no directory searched. */
 static void recognize(const Recognizer *recognizer, const Process *process, const char *comm)
@@ -24,13 +23,7 @@ static void recognize(const Recognizer *recognizer, const Process *process, cons
                      .inotify = -1};
     if (recognizer->wants(comm))
         recognizer->recognize(&survey, process, comm, false);
-    require_clean(survey.problem.text);
-    EACH (sighting, &survey.found) {
-        Kind kind = KIND_COUNT;
-        require_clean(sighting->name);
-        REQUIRE(kind_of_name(sighting->name, &kind) == 0 && kind == sighting->kind, sighting->name);
-    }
-    sightings_clear(&survey.found);
+    require_survey(&survey);
 }
 
 /* The process's name, then files. */
@@ -65,6 +58,44 @@ static bool fuzz_cgroup(Part *parts)
     require_clean(facts.cgroup.limit.cgroup);
     require_verdict(memory_judge(&facts));
     return true;
+}
+
+/* statm, then other files, for the whole memory check. */
+static bool fuzz_memory(Part *parts)
+{
+    Subject subject = {.target = {.name = "osd.0", .kind = KIND_OSD}, .settings = &(Settings){0}};
+    AUTO_JSON cJSON *notes = cJSON_CreateObject(), *saved = cJSON_CreateObject();
+    Finding finding = {.notes = notes, .saved = saved};
+    pretend_files(parts);
+    if (process_read(NO_PID, &subject.target.process) < 0)
+        return false;
+    memory_check.run(&subject, &finding);
+    require_verdict(finding.verdict);
+
+    bool bounded = false;
+    double used = 0;
+    EACH (item, &finding.measurements) {
+        bounded |=
+            text_equal(item->metric->name, "memory_limit_bytes") || text_equal(item->metric->name, "memory_high_bytes");
+        used = text_equal(item->metric->name, "memory_working_set_bytes") ? item->value : used;
+    }
+    measurements_clear(&finding.measurements);
+    const char *statm = text_after(parts[0].text, "/proc/PID/statm\n");
+    char pages[11] = "";
+    if (bounded || !statm || sscanf(statm, "%*[0-9]%*[ ]%10[0-9]", pages) != 1 || strlen(pages) > 9)
+        return false;
+    REQUIRE(used == strtod(pages, NULL) * (double)sysconf(_SC_PAGESIZE), statm);
+    return used > 0;
+}
+
+/* The names in a crash directory, as files below ".". */
+static bool fuzz_crashes(Part *parts)
+{
+    uint64_t recent = 0, all = 0;
+    pretend_files(parts);
+    REQUIRE(crashes_count(-1, SOME_TIME, &recent) == 0 && crashes_count(-1, 0, &all) == 0, parts[0].text);
+    REQUIRE(recent <= all && all <= PART_LIMIT, "a longer time never has fewer reports");
+    return recent > 0 && recent < all;
 }
 
 /* mountinfo, then a path. */
@@ -120,6 +151,35 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
     return remove(path);
 }
 
+static bool holds_number(const char *text, unsigned long number)
+{
+    for (char *end = NULL; text && (text = strpbrk(text, "0123456789")); text = end)
+        if (strtoul(text, &end, 10) == number)
+            return true;
+    return false;
+}
+
+/* The status of an OSD whose device is open to it only through a supplementary group, for which GID stands. */
+static bool fuzz_groups(Part *parts)
+{
+    char data[] = "/tmp/storvigil-fuzz-XXXXXX";
+    REQUIRE(mkdtemp(data), data);
+    AUTO_FREE char *block = xasprintf("%s/block", data);
+    REQUIRE(mkfifo(block, 0) == 0 && chmod(block, 0060) == 0, block);
+    AUTO_FREE char *status = xasprintf("/proc/PID/status\n%s", parts[0].text);
+    char *mark = strstr(status, "GID");
+    AUTO_FREE char *file =
+        mark ? xasprintf("%.*s%u%s", (int)(mark - status), status, getegid(), mark + 3) : TAKE(status);
+    Part files[PART_LIMIT] = {{file, strlen(file)}};
+    pretend_files(files);
+    Target osd = {.name = "osd.0", .kind = KIND_OSD, .place.at[PLACE_DATA_DIR] = data, .process.pid = NO_PID};
+    Verdict found = glance(&osd, &(Plan){.owner = {geteuid() + 1, getegid() + 1}});
+    REQUIRE(unlink(block) == 0 && rmdir(data) == 0, data);
+    require_verdict(found);
+    REQUIRE(found.level != LEVEL_OK || holds_number(strstr(file, "Groups:"), getegid()), file);
+    return found.level == LEVEL_OK;
+}
+
 /* A volume on a disk and a loop device. The parts are the files below; the input names none. */
 static bool fuzz_sysfs(Part *parts)
 {
@@ -161,11 +221,9 @@ static bool fuzz_sysfs(Part *parts)
 }
 
 const Parser host_parsers[] = {
-    {"host", "process", fuzz_process},
-    {"host", "cgroup", fuzz_cgroup},
-    {"host", "mounts", fuzz_mounts},
-    {"host", "network", fuzz_network},
-    {"host", "kernel-log", fuzz_kernel_log},
-    {"host", "sysfs", fuzz_sysfs},
-    {0},
+    {"host", "process", fuzz_process}, {"host", "cgroup", fuzz_cgroup},
+    {"host", "memory", fuzz_memory},   {"host", "crashes", fuzz_crashes},
+    {"host", "groups", fuzz_groups},   {"host", "mounts", fuzz_mounts},
+    {"host", "network", fuzz_network}, {"host", "kernel-log", fuzz_kernel_log},
+    {"host", "sysfs", fuzz_sysfs},     {0},
 };

@@ -5,8 +5,9 @@
 
 const Parser *parser_at(size_t index)
 {
-    static const Parser *const targets[] = {ceph_parsers,  etcd_parsers,     config_parsers, host_parsers,
-                                            state_parsers, snapshot_parsers, hook_parsers};
+    static const Parser *const targets[] = {ceph_parsers,     etcd_parsers,      etcd_cycle_parsers, config_parsers,
+                                            host_parsers,     discovery_parsers, stream_parsers,     state_parsers,
+                                            snapshot_parsers, hook_parsers};
     for (size_t i = 0; i < COUNT_OF(targets); i++)
         for (const Parser *parser = targets[i]; parser->name; parser++)
             if (index-- == 0)

@@ -74,6 +74,22 @@ void require_membership(const Membership *membership)
     }
 }
 
+size_t require_survey(Survey *survey)
+{
+    size_t count = survey->found.count;
+    require_clean(survey->problem.text);
+    EACH (sighting, &survey->found) {
+        Kind kind = KIND_COUNT;
+        const char *data = sighting->place.at[PLACE_DATA_DIR];
+        require_clean(sighting->name);
+        REQUIRE(kind_of_name(sighting->name, &kind) == 0 && kind == sighting->kind, sighting->name);
+        REQUIRE(data ? *data == '/' : sighting->origin != ORIGIN_DIRECTORY, sighting->name);
+    }
+    sightings_clear(&survey->found);
+    socket_table_clear(&survey->listeners);
+    return count;
+}
+
 cJSON *require_json(const char *text)
 {
     cJSON *document = NULL;
