@@ -1,9 +1,9 @@
 #include "probes/files/certificates.h"
 
-#include <errno.h>
 #include <sys/param.h>
 
 #include "probes/files/stamp.h"
+#include "probes/host/notes.h"
 #include "probes/probe.h"
 
 #define NOTICE (30 * DAY)
@@ -68,8 +68,7 @@ static void stamp_files(const Place *place, Buffer *stamp)
 
 static void add_time(cJSON *object, const char *key, Usec wall)
 {
-    uint64_t seconds = wall / SECOND;
-    json_add(object, key, cJSON_CreateNumber((double)seconds));
+    note_number(object, key, wall / SECOND);
 }
 
 static Usec get_time(const cJSON *object, const char *key)
@@ -80,13 +79,13 @@ static Usec get_time(const cJSON *object, const char *key)
 static void remember(cJSON *notes, const char *stamp, const CertificateFacts *facts)
 {
     cJSON *kept = json_add(notes, "facts", cJSON_CreateObject());
-    json_add(kept, "stamp", cJSON_CreateString(stamp));
+    note_text(kept, "stamp", stamp);
     add_time(kept, "from", facts->holds_from);
     add_time(kept, "until", facts->holds_until);
     cJSON *lifetimes = json_add(kept, "lifetimes", cJSON_CreateArray());
     EACH (lifetime, &facts->lifetimes) {
         cJSON *item = json_append_object(lifetimes);
-        json_add(item, "role", cJSON_CreateNumber(lifetime->role));
+        note_number(item, "role", lifetime->role);
         add_time(item, "start", lifetime->start);
         add_time(item, "end", lifetime->end);
         json_add_text(item, "subject", lifetime->subject);
@@ -138,7 +137,7 @@ static void run(const Subject *subject, Finding *finding)
     CLEANUP(certificate_facts_clear) CertificateFacts facts = {0};
     if (!recall(finding->notes, stamp.data, wall, &facts)) {
         certificates_gather(place, wall, &facts);
-        cJSON_DeleteItemFromObjectCaseSensitive(finding->notes, "facts");
+        note(finding->notes, "facts", NULL);
         /* A fault may pass with no change to any file, so it is looked into again each time. */
         if (facts.fault.level == LEVEL_OK)
             remember(finding->notes, stamp.data, &facts);

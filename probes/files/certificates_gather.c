@@ -90,30 +90,56 @@ static void rely_on(Gathering *gathering, Role role, gnutls_x509_crt_t certifica
     gnutls_free(subject.data);
 }
 
+typedef struct Chain {
+    Role leaf_role;
+    gnutls_x509_crt_t links[CHAIN_LIMIT];
+    size_t count;
+} Chain;
+
+/* Two CAs may have signed each other. */
+static bool is_in_chain(const Chain *chain, gnutls_x509_crt_t certificate)
+{
+    for (size_t i = 0; i < chain->count; i++)
+        if (chain->links[i] == certificate)
+            return true;
+    return false;
+}
+
+/* Of the last link, or NULL. The CA files come first, so that they win a tie with the leaf's own. */
+static gnutls_x509_crt_t find_issuer(const Gathering *gathering, const Chain *chain, Role *ret_role)
+{
+    gnutls_x509_crt_t issuer = NULL;
+    for (Role role = ROLE_COUNT; role-- > 0;) {
+        const Bundle *bundle = &gathering->bundles[role];
+        for (unsigned i = 0; (is_authority(role) || role == chain->leaf_role) && i < bundle->count; i++)
+            if (is_better(bundle->items[i], issuer, gathering->wall) && !is_in_chain(chain, bundle->items[i]) &&
+                gnutls_x509_crt_check_issuer(chain->links[chain->count - 1], bundle->items[i])) {
+                issuer = bundle->items[i];
+                *ret_role = role;
+            }
+    }
+    return issuer;
+}
+
 /* Climbs from the leaf through its own file and the CA files. A root that a chain carries along is passed over,
  * since verifiers use their own copy. */
-static void follow_chain(Gathering *gathering, Role leaf_role)
+static void follow_chain(Gathering *gathering, const Place *place, Role leaf_role)
 {
+    Chain chain = {.leaf_role = leaf_role};
     Role role = leaf_role;
-    gnutls_x509_crt_t link = gathering->bundles[role].items[0];
-    for (int depth = 0; link && depth < CHAIN_LIMIT; depth++) {
+    for (gnutls_x509_crt_t link = gathering->bundles[role].items[0]; link;
+         link = find_issuer(gathering, &chain, &role)) {
+        if (chain.count == CHAIN_LIMIT) {
+            add_fault(gathering->facts, verdict(REASON_UNREADABLE, "the chain of %s has more than %d links: shorten it",
+                                                place->at[roles[leaf_role].file], CHAIN_LIMIT));
+            return;
+        }
         bool root = gnutls_x509_crt_check_issuer(link, link);
-        if (!root || depth == 0 || is_authority(role))
+        if (!root || chain.count == 0 || is_authority(role))
             rely_on(gathering, role, link);
         if (root || is_authority(role))
             return;
-        gnutls_x509_crt_t issuer = NULL;
-        /* The CA files come first, so that they win a tie. */
-        for (Role other = ROLE_COUNT; other-- > 0;) {
-            const Bundle *bundle = &gathering->bundles[other];
-            for (unsigned i = 0; (is_authority(other) || other == leaf_role) && i < bundle->count; i++)
-                if (is_better(bundle->items[i], issuer, gathering->wall) &&
-                    gnutls_x509_crt_check_issuer(link, bundle->items[i])) {
-                    issuer = bundle->items[i];
-                    role = other;
-                }
-        }
-        link = issuer;
+        chain.links[chain.count++] = link;
     }
 }
 
@@ -168,7 +194,7 @@ void certificates_gather(const Place *place, Usec wall, CertificateFacts *facts)
         if (is_authority(role)) {
             pick_authority(&gathering, role);
         } else {
-            follow_chain(&gathering, role);
+            follow_chain(&gathering, place, role);
             check_key(&gathering, place, role);
         }
     }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/file.h"
+#include "probes/host/notes.h"
 
 static const char *const titles[] = {"binary", "configuration", "CA bundle", "peer CA bundle"};
 
@@ -63,16 +64,16 @@ Verdict drift_judge(const InputFacts inputs[INPUT_COUNT], const Subject *subject
 }
 
 /* The saved baseline if it is this process's, or else a new one. A pid and a start time recur after a reboot. */
-static cJSON *baseline_of(const Process *process, cJSON *saved)
+static cJSON *baseline_of(const Process *process, cJSON *saved, cJSON *notes)
 {
-    AUTO_FREE char *boot = NULL;
-    file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot);
+    AUTO_FREE char *boot = xstrdup(json_get_text(notes, "boot"));
+    if (!boot && file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot) == 0)
+        note_text(notes, "boot", boot);
     AUTO_FREE char *identity = xasprintf("%s %d %" PRIu64, boot ? boot : "", process->pid, process->start_ticks);
     cJSON *baseline = cJSON_GetObjectItemCaseSensitive(saved, "baseline");
     if (text_equal(json_get_text(baseline, "process"), identity))
         return baseline;
-    cJSON_DeleteItemFromObjectCaseSensitive(saved, "baseline");
-    baseline = json_add(saved, "baseline", cJSON_CreateObject());
+    baseline = note(saved, "baseline", cJSON_CreateObject());
     json_add_text(baseline, "process", identity);
     return baseline;
 }
@@ -90,14 +91,14 @@ static void run(const Subject *subject, Finding *finding)
         [INPUT_PEER_CA] = PLACE_PEER_CA_FILE,
     };
     const Target *target = &subject->target;
-    cJSON *baseline = baseline_of(&target->process, finding->saved);
+    cJSON *baseline = baseline_of(&target->process, finding->saved, finding->notes);
     Usec started = elapsed(clock_wall(), process_age(&target->process));
     InputFacts inputs[INPUT_COUNT] = {drift_of_binary(&target->process, baseline, finding->notes)};
     for (Input input = INPUT_CONFIG; target->kind == KIND_ETCD && input < INPUT_COUNT; input++)
         inputs[input] = drift_of_file(input, target->place.at[fields[input]], started, baseline, finding->notes);
-    /* A process that ends takes its /proc entries and its container's files along. */
-    finding->absent = !process_is_running(&target->process);
     finding->verdict = drift_judge(inputs, subject);
+    /* A process that ends takes its /proc entries and its container's files along. */
+    finding->absent = finding->verdict.level != LEVEL_OK && !process_is_running(&target->process);
 }
 
 const Check drift_check = {.applies = applies, .run = run};

@@ -8,6 +8,7 @@
 #include "probes/files/drift.h"
 #include "probes/files/pem.h"
 #include "probes/files/stamp.h"
+#include "probes/host/notes.h"
 
 #define DIGEST_BYTES 32
 #define DELETED " (deleted)"
@@ -18,8 +19,7 @@ static const char *const input_keys[] = {"binary", "config", "serverCa", "peerCa
 
 static cJSON *renew(cJSON *object, Input input)
 {
-    cJSON_DeleteItemFromObjectCaseSensitive(object, input_keys[input]);
-    return json_add(object, input_keys[input], cJSON_CreateObject());
+    return note(object, input_keys[input], cJSON_CreateObject());
 }
 
 /* What the memo holds of a file that has not been written since; NULL if it must be read. */
@@ -102,7 +102,7 @@ InputFacts drift_of_binary(const Process *process, cJSON *baseline, cJSON *memo)
             return (InputFacts){0};
         cJSON *made = renew(baseline, INPUT_BINARY);
         json_add_text(made, "inode", inode);
-        json_add(made, "path", cJSON_CreateString(found));
+        note_text(made, "path", found);
         first = made;
     }
     const char *path = json_get_text(first, "path");
@@ -113,7 +113,6 @@ InputFacts drift_of_binary(const Process *process, cJSON *baseline, cJSON *memo)
         return failed(facts, fd < 0 ? fd : -errno);
     if (file_same(&running, &installed))
         return facts;
-    facts.time = file_changed_at(&installed);
 
     AUTO_BUFFER Buffer stamp = {0};
     stamp_add(&stamp, &running);
@@ -201,7 +200,7 @@ InputFacts drift_of_file(Input input, const char *path, Usec started, cJSON *bas
             return facts;
         }
         cJSON *made = renew(baseline, input);
-        json_add(made, "path", cJSON_CreateString(path));
+        note_text(made, "path", path);
         json_add_text(made, "digest", digest);
         json_add_time(made, "writtenLate", facts.time > started ? facts.time : 0);
         first = made;

@@ -185,12 +185,16 @@ static int conclude(Stack *stack, const Fault *fault, int r)
 
 int stack_read(const char *sysfs, dev_t device, Stack *stack)
 {
-    /* Without this, a sysfs that is not mounted would make every device missing. */
     AUTO_FREE char *devices = xasprintf("%s/dev/block", sysfs), *link = device_link(sysfs, device);
-    if (access(devices, F_OK) < 0)
-        return -errno;
     Fault fault = {0};
-    return conclude(stack, &fault, read_layer(&(Descent){sysfs, stack, 0}, AT_FDCWD, link, 0, &fault));
+    int r = read_layer(&(Descent){sysfs, stack, 0}, AT_FDCWD, link, 0, &fault);
+    /* A sysfs that is not mounted makes every device seem to be missing. */
+    if (*fault.missing && access(devices, F_OK) < 0) {
+        r = -errno;
+        stack_clear(stack);
+        return r;
+    }
+    return conclude(stack, &fault, r);
 }
 
 int stack_read_members(const char *sysfs, const char *directory, Stack *stack)

@@ -7,6 +7,7 @@
 
 #include "common/buffer.h"
 
+#define SYSFS "/sys"
 #define BLOCK_NAME_SIZE 32
 
 typedef struct Loop {

@@ -109,7 +109,7 @@ static uint64_t read_hits(const char *directory, bool unified, const char *event
 }
 
 /* Of equal settings the outermost wins: it holds the most, so it is reached first. */
-static int read_bound(const Cgroup *cgroup, const char *name, const char *event, uint64_t own_working_set, Bound *bound)
+static int read_bound(const Cgroup *cgroup, const char *name, const char *event, Bound *bound)
 {
     AUTO_FREE char *directory = xstrdup(cgroup->directory), *tightest = NULL;
     do {
@@ -128,7 +128,6 @@ static int read_bound(const Cgroup *cgroup, const char *name, const char *event,
     TEXT_COPY(bound->cgroup, tightest[cgroup->top] ? tightest + cgroup->top : "/");
     bound->inherited = !text_equal(tightest, cgroup->directory);
     bound->hits = read_hits(tightest, cgroup->unified, event);
-    bound->working_set = own_working_set;
     return bound->inherited ? read_working_set(tightest, cgroup->unified, &bound->working_set) : 0;
 }
 
@@ -146,12 +145,17 @@ int cgroup_read_memory(const Cgroup *cgroup, CgroupMemory *ret)
     *ret = (CgroupMemory){0};
     if (!cgroup->directory)
         return 0;
-    int r = read_working_set(cgroup->directory, cgroup->unified, &ret->working_set);
-    if (r == 0)
-        r = read_bound(cgroup, cgroup->unified ? "memory.max" : "memory.limit_in_bytes", "max", ret->working_set,
-                       &ret->limit);
+    int r = read_bound(cgroup, cgroup->unified ? "memory.max" : "memory.limit_in_bytes", "max", &ret->limit);
     if (r == 0 && cgroup->unified)
-        r = read_bound(cgroup, "memory.high", "high", ret->working_set, &ret->high);
+        r = read_bound(cgroup, "memory.high", "high", &ret->high);
+    /* memory.stat is by far the dearest of these files: the kernel adds up every CPU's counts for it. */
+    if (r < 0 || (ret->limit.bytes == 0 && ret->high.bytes == 0))
+        return r;
+    r = read_working_set(cgroup->directory, cgroup->unified, &ret->working_set);
+    if (ret->limit.bytes > 0 && !ret->limit.inherited)
+        ret->limit.working_set = ret->working_set;
+    if (ret->high.bytes > 0 && !ret->high.inherited)
+        ret->high.working_set = ret->working_set;
     if (ret->limit.bytes > 0)
         ret->reservation = read_reservation(cgroup);
     return r;

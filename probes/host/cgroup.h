@@ -33,7 +33,7 @@ typedef struct Bound {
 typedef struct CgroupMemory {
     Bound limit;
     Bound high;           /* v2 only */
-    uint64_t working_set; /* the cgroup's own; 0 where it keeps no account, as at the root */
+    uint64_t working_set; /* the cgroup's own; read only under a bound, and 0 where it keeps no account */
     uint64_t reservation; /* memory.min, memory.low or v1's soft limit; read only under a limit */
 } CgroupMemory;
 

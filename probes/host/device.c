@@ -14,8 +14,6 @@
 #include "probes/host/site.h"
 #include "probes/probe.h"
 
-#define SYSFS "/sys"
-
 enum {
     SIZE,
     LOOP_BACKED,
@@ -41,19 +39,18 @@ static int read_btrfs(int fd, Stack *stack)
     return stack_read_members(SYSFS, members, stack);
 }
 
-static int read_filesystem(int fd, dev_t device, Stack *stack)
+static int read_filesystem(int fd, dev_t device, const struct statfs *filesystem, Stack *stack)
 {
-    struct statfs filesystem;
-    if (fstatfs(fd, &filesystem) < 0)
-        return -errno;
-    uint32_t type = (uint32_t)filesystem.f_type;
+    uint32_t type = (uint32_t)filesystem->f_type;
     if (type == BTRFS_SUPER_MAGIC)
         return read_btrfs(fd, stack);
+    if (major(device) == 0)
+        return 0;
     /* Some network filesystems invent device numbers, so an unknown one is a loss only for those that need a disk. */
     char name[BLOCK_NAME_SIZE];
     if (type != EXT4_SUPER_MAGIC && type != XFS_SUPER_MAGIC && block_name(SYSFS, device, name) < 0)
         return 0;
-    return major(device) == 0 ? 0 : stack_read(SYSFS, device, stack);
+    return stack_read(SYSFS, device, stack);
 }
 
 static Volume *add_volume(DeviceFacts *devices, const char *role, const char *path, VolumeForm form)
@@ -84,7 +81,10 @@ static int follow(const Site *site, Volume *volume, struct stat *ret)
     volume->form = S_ISBLK(ret->st_mode) ? VOLUME_DEVICE : S_ISREG(ret->st_mode) ? VOLUME_FILE : VOLUME_OTHER;
     if (volume->form == VOLUME_DEVICE)
         return stack_read(SYSFS, ret->st_rdev, &volume->stack);
-    return volume->form == VOLUME_FILE ? read_filesystem(fd, ret->st_dev, &volume->stack) : 0;
+    if (volume->form != VOLUME_FILE)
+        return 0;
+    struct statfs filesystem;
+    return fstatfs(fd, &filesystem) < 0 ? -errno : read_filesystem(fd, ret->st_dev, &filesystem, &volume->stack);
 }
 
 /* FileStore has none. An empty directory is the mount point of a tmpfs that ceph-volume has not filled since boot. */
@@ -131,7 +131,7 @@ static void add_directory(const Target *target, PlaceField field, const char *ro
     for (size_t i = 0; r == 0 && target->kind == KIND_OSD && i < COUNT_OF(links); i++)
         add_link(target, &site, links[i], saved, devices);
     Volume *volume = add_volume(devices, role, target->place.at[field], VOLUME_DIRECTORY);
-    volume->error = r < 0 ? r : read_filesystem(site.fd, site.status.st_dev, &volume->stack);
+    volume->error = r < 0 ? r : read_filesystem(site.fd, site.status.st_dev, &site.filesystem, &volume->stack);
 }
 
 static void run(const Subject *subject, Finding *finding)

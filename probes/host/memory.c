@@ -75,8 +75,8 @@ static void measure_running(const MemoryFacts *memory, pid_t pid, Finding *findi
 {
     const CgroupMemory *cgroup = &memory->cgroup;
     /* With nothing set, the cgroup may be a login session's or the root, and hold much more than the daemon. */
-    bool bounded = (cgroup->limit.bytes > 0 || cgroup->high.bytes > 0) && cgroup->working_set > 0;
-    measure_size(finding, WORKING_SET, bounded ? cgroup->working_set : read_resident(pid, memory->page_size));
+    measure_size(finding, WORKING_SET,
+                 cgroup->working_set > 0 ? cgroup->working_set : read_resident(pid, memory->page_size));
     measure_size(finding, LIMIT, cgroup->limit.bytes);
     measure_size(finding, LIMITED_WORKING_SET, cgroup->limit.working_set);
     measure_size(finding, HIGH, cgroup->high.bytes);

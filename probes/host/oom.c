@@ -161,10 +161,10 @@ OomHistory oom_follow(const Subject *subject, const Cgroup *cgroup, uint64_t lim
     if (subject->once)
         return history;
 
-    /* The kernel counts a kill before it sends the signal, so a process that runs after a reading is not in it. */
+    /* The kernel counts a kill before it sends the signal, so an end that is seen first is in the next reading. */
     cJSON *notes = finding->notes, *watch = cJSON_GetObjectItemCaseSensitive(notes, "watch");
-    Process watched = watched_process(watch);
-    bool ended = !process_is_running(&watched);
+    const Process *process = &subject->target.process, watched = watched_process(watch);
+    bool ended = !(cgroup && process_same(process, &watched)) && !process_is_running(&watched);
     uint64_t kills_before = json_get_u64(notes, "nodeKills"), kills = node_kills();
     bool grew = json_get(notes, "nodeKills") && kills > kills_before;
     if (grew && was_killed(subject, watch, kills_before)) {
@@ -176,7 +176,6 @@ OomHistory oom_follow(const Subject *subject, const Cgroup *cgroup, uint64_t lim
     if (watch && ended)
         note(watch, "ended", cJSON_CreateTrue());
 
-    const Process *process = &subject->target.process;
     if (!cgroup)
         return history;
     note_number(notes, "limit", limit);

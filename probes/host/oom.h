@@ -38,5 +38,5 @@ typedef struct OomHistory {
 } OomHistory;
 
 /* Looks into the end of any process since the last call, then watches the present one, whose cgroup and limit these
- * are; `cgroup` is NULL if there is none. Returns the kills that are still remembered. */
+ * are; `cgroup` is NULL unless it was just seen running. Returns the kills that are still remembered. */
 OomHistory oom_follow(const Subject *subject, const Cgroup *cgroup, uint64_t limit, Usec wall, Finding *finding);

@@ -10,7 +10,7 @@ static int adopt(Site *site, int fd, pid_t pid, const char *path)
         return fd == -ENOTDIR ? -ENOENT : fd;
     site_close(site);
     *site = (Site){.fd = fd, .pid = pid, .path = path};
-    return fstat(fd, &site->status) < 0 || fstatfs(fd, &site->filesystem) < 0 ? -errno : 0;
+    return fstat(fd, &site->status) < 0 ? -errno : 0;
 }
 
 int site_reopen(const Site *site, pid_t pid)
@@ -24,7 +24,7 @@ int site_reopen(const Site *site, pid_t pid)
     return take_fd(&fd);
 }
 
-int site_open(const Target *target, PlaceField field, Site *site)
+static int locate(const Target *target, PlaceField field, Site *site)
 {
     const Process *process = &target->process;
     const char *path = target->place.at[field];
@@ -42,7 +42,18 @@ int site_open(const Target *target, PlaceField field, Site *site)
     if (r < 0 || process->pid <= 0)
         return r;
     fd = site_reopen(site, process->pid);
-    return fd < 0 ? 0 : adopt(site, fd, process->pid, path);
+    if (fd >= 0) {
+        site_close(site);
+        site->fd = fd;
+        site->pid = process->pid;
+    }
+    return 0;
+}
+
+int site_open(const Target *target, PlaceField field, Site *site)
+{
+    int r = locate(target, field, site);
+    return r == 0 && fstatfs(site->fd, &site->filesystem) < 0 ? -errno : r;
 }
 
 void site_close(Site *site)

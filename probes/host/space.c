@@ -1,7 +1,6 @@
 /* The space check: room and writability under a target's directories, etcd's quota, and Ceph's crash reports. */
 #include "probes/host/space.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -9,12 +8,10 @@
 
 #include "common/file.h"
 #include "probes/host/block.h"
-#include "probes/host/notes.h"
+#include "probes/host/crashes.h"
 #include "probes/host/site.h"
 #include "probes/mounts.h"
 #include "probes/probe.h"
-
-#define CRASH_LIMIT 100000
 
 enum {
     SIZE,
@@ -42,7 +39,7 @@ static const struct {
 static bool ext4_has_stopped(const Site *site)
 {
     char name[BLOCK_NAME_SIZE];
-    if (site->filesystem.f_type != EXT4_SUPER_MAGIC || block_name("/sys", site->status.st_dev, name) < 0)
+    if (site->filesystem.f_type != EXT4_SUPER_MAGIC || block_name(SYSFS, site->status.st_dev, name) < 0)
         return false;
     AUTO_FREE char *path = xasprintf("/proc/fs/ext4/%s/options", name);
     AUTO_BUFFER Buffer options = {0};
@@ -69,10 +66,15 @@ static bool superblock_is_read_only(const Site *site)
 }
 
 /* The agent's own mounts are read-only under ProtectSystem=strict, so there only the filesystem's state counts. */
-static bool is_read_only(const Site *site)
+static bool is_read_only(const Site *site, const SpaceFacts *space)
 {
-    return (site->filesystem.f_flags & ST_RDONLY && (site->pid > 0 || superblock_is_read_only(site))) ||
-           ext4_has_stopped(site);
+    if (site->filesystem.f_flags & ST_RDONLY && (site->pid > 0 || superblock_is_read_only(site)))
+        return true;
+    /* A target's directories mostly share one filesystem, which is asked once. */
+    for (size_t i = 0; i < space->room_count; i++)
+        if (space->rooms[i].device == site->status.st_dev && !space->rooms[i].read_only)
+            return false;
+    return ext4_has_stopped(site);
 }
 
 static void read_room(const Site *site, Room *room, Finding *finding)
@@ -94,43 +96,6 @@ static void read_room(const Site *site, Room *room, Finding *finding)
     }
 }
 
-/* A report is a directory named like 2027-01-02T03:04:05.678901Z_UUID, so the date compares as text. */
-int crashes_count(int directory, Usec since, uint64_t *ret)
-{
-    AUTO_STRINGS Strings names = {0};
-    int r = directory_list(directory, ".", CRASH_LIMIT, &names);
-    if (r == 0)
-        r = directory_list(directory, "posted", CRASH_LIMIT, &names);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    char first[FIGURE_SIZE];
-    format_timestamp(first, since);
-    *ret = 0;
-    EACH (name, &names)
-        *ret += isdigit((unsigned char)**name) && strstr(*name, "Z_") && strcmp(*name, first) >= 0;
-    return 0;
-}
-
-/* Counted again when either directory changes, and hourly as reports grow old. */
-static void measure_crashes(const Site *site, Finding *finding)
-{
-    Usec wall = clock_wall();
-    struct stat posted = {0};
-    fstatat(site->fd, "posted", &posted, 0);
-    AUTO_FREE char *stamp =
-        xasprintf("%ju %jd.%ld %ju %jd.%ld %ju", (uintmax_t)site->status.st_nlink,
-                  (intmax_t)site->status.st_mtim.tv_sec, site->status.st_mtim.tv_nsec, (uintmax_t)posted.st_nlink,
-                  (intmax_t)posted.st_mtim.tv_sec, posted.st_mtim.tv_nsec, (uintmax_t)(wall / HOUR));
-    uint64_t count = json_get_u64(finding->notes, "crashes");
-    if (!text_equal(stamp, json_get_text(finding->notes, "crashStamp"))) {
-        if (crashes_count(site->fd, elapsed(wall, CRASH_IS_RECENT), &count) < 0)
-            return;
-        note_text(finding->notes, "crashStamp", stamp);
-        note_number(finding->notes, "crashes", count);
-    }
-    measure(&finding->measurements, &metrics[CRASHES], NULL, (double)count);
-}
-
 static void add_room(const Target *target, PlaceField field, const char *role, SpaceFacts *space, Finding *finding)
 {
     CLEANUP(site_close) Site site = SITE_CLOSED;
@@ -141,12 +106,14 @@ static void add_room(const Target *target, PlaceField field, const char *role, S
     *room = (Room){.role = role, .path = target->place.at[field], .error = r};
     if (r < 0)
         return;
-    room->read_only = is_read_only(&site);
+    room->read_only = is_read_only(&site, space);
+    room->device = site.status.st_dev;
     /* ceph-volume's tmpfs holds a few small files that never grow. */
     if (target->kind != KIND_OSD || field != PLACE_DATA_DIR || site.filesystem.f_type != TMPFS_MAGIC)
         read_room(&site, room, finding);
-    if (field == PLACE_CRASH_DIR)
-        measure_crashes(&site, finding);
+    uint64_t crashes = 0;
+    if (field == PLACE_CRASH_DIR && crashes_recent(&site, finding->notes, &crashes) == 0)
+        measure(&finding->measurements, &metrics[CRASHES], NULL, (double)crashes);
 }
 
 static void run(const Subject *subject, Finding *finding)

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
-#include "common/clock.h"
 #include "probes/verdict.h"
-
-#define CRASH_IS_RECENT (14 * DAY) /* as for Ceph's RECENT_CRASH */
 
 /* The filesystem under one directory. A total of 0 means that it sets no bound. */
 typedef struct Room {
@@ -16,6 +14,7 @@ typedef struct Room {
     bool read_only;
     uint64_t bytes, bytes_left; /* as df counts them: without what is kept for root */
     uint64_t inodes, inodes_left;
+    dev_t device;
 } Room;
 
 typedef struct SpaceFacts {
@@ -25,6 +24,3 @@ typedef struct SpaceFacts {
 } SpaceFacts;
 
 Verdict space_judge(const SpaceFacts *space);
-
-/* Counts the reports since that time in a crash directory, those already posted to the cluster included. */
-int crashes_count(int directory, Usec since, uint64_t *ret);

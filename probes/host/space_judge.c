@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/text.h"
 #include "probes/host/space.h"
 
 #define WARNING_PERCENT 15

@@ -51,6 +51,8 @@ OLD_ROOT = Certificate("old root", days=(-900, -1))
 LEAF = Certificate("leaf", ROOT)
 MIDDLE, OLD_MIDDLE = Certificate("middle", ROOT), Certificate("old middle", ROOT, (-900, -1))
 ROOT_BEFORE_RENEWAL = Certificate("root", days=(-900, -1), key=ROOT.key)
+TWIN = Certificate("twin", MIDDLE)
+MIDDLE_BY_TWIN = Certificate("middle", TWIN, key=MIDDLE.key)
 
 
 @pytest.mark.parametrize("authorities, chain, reason, text", [
@@ -59,6 +61,7 @@ ROOT_BEFORE_RENEWAL = Certificate("root", days=(-900, -1), key=ROOT.key)
     ([ROOT, Certificate("next root", days=(5, 9000))], [LEAF], "Valid", ""),
     ([ROOT], [LEAF, OLD_MIDDLE, ROOT_BEFORE_RENEWAL], "Valid", ""),
     ([ROOT], [Certificate("leaf", MIDDLE), MIDDLE], "Valid", ""),
+    ([ROOT], [Certificate("leaf", MIDDLE), MIDDLE_BY_TWIN, TWIN], "Valid", ""),
     ([ROOT], [Certificate("leaf", ROOT, (-1, 2900000))], "Valid", "ca.crt"),
     ([ROOT], [Certificate("leaf", OLD_MIDDLE), OLD_MIDDLE], "Expired", "CN=old middle"),
     ([OLD_ROOT, ROOT], [Certificate("leaf", OLD_ROOT)], "Expired", "CN=old root"),

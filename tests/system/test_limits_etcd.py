@@ -106,7 +106,7 @@ class Intermediate(Authority):
         self.cert = parent._sign(name, self._name, self._key, days, [x509.BasicConstraints(True, None)], 0).cert
 
 
-@pytest.mark.parametrize("links, reason", [(8, "Expired"), (9, "Valid")])
+@pytest.mark.parametrize("links, reason", [(8, "Expired"), (9, "Unreadable")])
 def test_the_links_of_a_chain(lab, etcd, links, reason):
     """The last link has expired."""
     chain = [Intermediate(lab.ca(), "last", (-2, -1))]

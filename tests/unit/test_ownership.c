@@ -1,28 +1,15 @@
 /* The rules of the ownership check. The walk itself needs root, and is covered by the system tests. */
 #include <errno.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
 
 #include "probes/ownership/guard.h"
 #include "probes/ownership/judge.h"
+#include "tests/unit/verdicts.h"
 
 static const Owner ceph = {64045, 64045};
 
 static struct statx entry(unsigned mode, uid_t uid, gid_t gid)
 {
     return (struct statx){.stx_mode = (uint16_t)mode, .stx_uid = uid, .stx_gid = gid};
-}
-
-static void assert_verdict(Verdict found, Level level, Reason reason, const char *text)
-{
-    assert_string_equal(reason_name(found.reason), reason_name(reason));
-    assert_string_equal(level_name(found.level), level_name(level));
-    if (!strstr(found.message, text))
-        fail_msg("no \"%s\" in \"%s\"", text, found.message);
 }
 
 static void system_directories_are_known_however_they_are_spelt(UNUSED void **state)
@@ -132,21 +119,21 @@ static void the_most_needed_entry_is_named(UNUSED void **state)
     assert_int_equal(judge_tree(&target, &tree, &tally, false).reason, REASON_CORRECT);
 
     tally_record(&tally, &(Incident){.fate = FATE_WRONG, .need = NEED_LITTLE}, "/d/notes");
-    assert_verdict(judge_tree(&target, &tree, &tally, false), LEVEL_WARNING, REASON_WRONG_OWNER,
+    assert_verdict(judge_tree(&target, &tree, &tally, false), "WrongOwner", WARNING,
                    "/d/notes is owned by 0:0, not 64045:64045; run `storvigil chown osd.3`");
     tally_record(&tally, &(Incident){.fate = FATE_UNREADABLE, .code = -EIO}, "/d/bad");
-    assert_verdict(judge_tree(&target, &tree, &tally, false), LEVEL_UNKNOWN, REASON_UNREADABLE, "/d/bad");
+    assert_verdict(judge_tree(&target, &tree, &tally, false), "Unreadable", UNKNOWN, "/d/bad");
 
     tally_record(&tally, &(Incident){.fate = FATE_LINKED_OUTSIDE, .need = NEED_VITAL}, "/d/fsid");
     Verdict found = judge_tree(&target, &tree, &tally, false);
-    assert_verdict(found, LEVEL_CRITICAL, REASON_WRONG_OWNER, "/d/fsid is owned by 0:0, not 64045:64045 (2 entries");
-    assert_verdict(found, LEVEL_CRITICAL, REASON_WRONG_OWNER, "hard link");
+    assert_verdict(found, "WrongOwner", CRITICAL, "/d/fsid is owned by 0:0, not 64045:64045 (2 entries");
+    assert_verdict(found, "WrongOwner", CRITICAL, "hard link");
     target.process.pid = 1;
     tally.unseen.count = 0;
-    assert_verdict(judge_tree(&target, &tree, &tally, false), LEVEL_WARNING, REASON_WRONG_OWNER, "runs as root");
+    assert_verdict(judge_tree(&target, &tree, &tally, false), "WrongOwner", WARNING, "runs as root");
 
     tally_record(&tally, &(Incident){.fate = FATE_CHOWN_FAILED, .need = NEED_VITAL, .code = -EROFS}, "/d/type");
-    assert_verdict(judge_tree(&target, &tree, &tally, true), LEVEL_CRITICAL, REASON_REPAIR_FAILED, "Read-only");
+    assert_verdict(judge_tree(&target, &tree, &tally, true), "RepairFailed", CRITICAL, "Read-only");
 }
 
 static void a_long_path_leaves_room_for_the_remedy(UNUSED void **state)
@@ -157,8 +144,8 @@ static void a_long_path_leaves_room_for_the_remedy(UNUSED void **state)
     Tally tally = {0};
     tally_record(&tally, &(Incident){.fate = FATE_WRONG, .need = NEED_VITAL}, path);
     Verdict found = judge_tree(&(Target){.name = "dir.a"}, &(Tree){.owner = ceph}, &tally, false);
-    assert_verdict(found, LEVEL_CRITICAL, REASON_WRONG_OWNER, "/top/x");
-    assert_verdict(found, LEVEL_CRITICAL, REASON_WRONG_OWNER, "x/end is owned by 0:0, not 64045:64045; run");
+    assert_verdict(found, "WrongOwner", CRITICAL, "/top/x");
+    assert_verdict(found, "WrongOwner", CRITICAL, "x/end is owned by 0:0, not 64045:64045; run");
 }
 
 static void secrets_must_be_private(UNUSED void **state)
@@ -167,12 +154,12 @@ static void secrets_must_be_private(UNUSED void **state)
     struct statx public = entry(0644, 64045, 64045), other_group = entry(0640, 64045, 100);
     assert_int_equal(judge_keyring("k", &private, ceph).reason, REASON_CORRECT);
     assert_int_equal(judge_keyring("k", &own_group, ceph).reason, REASON_CORRECT);
-    assert_verdict(judge_keyring("k", &public, ceph), LEVEL_WARNING, REASON_UNSAFE_MODE, "0644");
-    assert_verdict(judge_keyring("k", &other_group, ceph), LEVEL_WARNING, REASON_UNSAFE_MODE, "0640");
+    assert_verdict(judge_keyring("k", &public, ceph), "UnsafeMode", WARNING, "0644");
+    assert_verdict(judge_keyring("k", &other_group, ceph), "UnsafeMode", WARNING, "0640");
 
     struct statx closed = entry(02700, 0, 0), open = entry(0750, 0, 0);
     assert_int_equal(judge_etcd_directory("d", &closed).reason, REASON_CORRECT);
-    assert_verdict(judge_etcd_directory("d", &open), LEVEL_WARNING, REASON_UNSAFE_MODE, "0700");
+    assert_verdict(judge_etcd_directory("d", &open), "UnsafeMode", WARNING, "0700");
 }
 
 static void a_device_is_judged_by_who_can_open_it(UNUSED void **state)
@@ -181,13 +168,10 @@ static void a_device_is_judged_by_who_can_open_it(UNUSED void **state)
     struct statx by_group = entry(0660, 0, ceph.gid), disk = entry(0660, 0, 6), read_only = entry(0440, 64045, 64045);
     assert_int_equal(judge_device(&target, "block", "/dev/b", &by_group, ceph).reason, REASON_CORRECT);
     assert_int_equal(judge_device(&target, "block", "/dev/b", &disk, (Owner){0, 0}).reason, REASON_CORRECT);
-    assert_verdict(judge_device(&target, "block", "/dev/b", &disk, ceph), LEVEL_CRITICAL, REASON_DEVICE_WRONG_OWNER,
-                   "/dev/b");
-    assert_verdict(judge_device(&target, "block", "/dev/b", &read_only, ceph), LEVEL_CRITICAL,
-                   REASON_DEVICE_WRONG_OWNER, "0440");
+    assert_verdict(judge_device(&target, "block", "/dev/b", &disk, ceph), "DeviceWrongOwner", CRITICAL, "/dev/b");
+    assert_verdict(judge_device(&target, "block", "/dev/b", &read_only, ceph), "DeviceWrongOwner", CRITICAL, "0440");
     target.place.at[PLACE_LAYOUT] = "rook";
-    assert_verdict(judge_device(&target, "block", "/dev/b", &disk, ceph), LEVEL_WARNING, REASON_DEVICE_WRONG_OWNER,
-                   "container");
+    assert_verdict(judge_device(&target, "block", "/dev/b", &disk, ceph), "DeviceWrongOwner", WARNING, "container");
 }
 
 static Step next(Schedule *schedule, Usec now, Occasion occasion)
@@ -237,6 +221,45 @@ static void a_finding_is_looked_at_again_in_proportion_to_the_cost(UNUSED void *
     assert_int_equal(next(&schedule, 30 * MINUTE, (Occasion){0}), STEP_GLANCE);
 }
 
+static void no_incident_hides_another_and_what_was_not_seen_is_not_correct(UNUSED void **state)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < PROPERTY_ROUNDS; round++) {
+        Target target = {.name = "osd.3", .process.pid = (pid_t)roll(&seed, 2)};
+        Tally tally = {0};
+        for (int worst = 0, count = 0; count < 4; count++) {
+            Incident incident = {.fate = roll(&seed, FATE_TOO_DEEP + 1), .code = -EIO};
+            incident.need = roll(&seed, NEED_FOREIGN);
+            tally_record(&tally, &incident, "/d/f");
+            int now = severity_of(judge_tree(&target, &(Tree){.owner = ceph}, &tally, roll(&seed, 2)));
+            bool failed = fate_bucket(incident.fate) == BUCKET_FAILED && incident.need != NEED_NONE;
+            assert_true(now >= worst);
+            assert_true(now > 0 || !(failed || incident.fate == FATE_UNREADABLE));
+            worst = now;
+        }
+    }
+}
+
+static void nothing_is_repaired_in_maintenance_or_as_a_daemon_stops(UNUSED void **state)
+{
+    unsigned seed = 1;
+    Schedule schedule = {0};
+    Usec now = MINUTE;
+    for (int round = 0; round < PROPERTY_ROUNDS; round++) {
+        Occasion occasion = {0};
+        bool *flags[] = {&occasion.first, &occasion.maintenance, &occasion.exited, &occasion.changed};
+        for (size_t i = 0; i < COUNT_OF(flags); i++)
+            *flags[i] = roll(&seed, 4) == 0;
+        now += roll(&seed, 40) * MINUTE;
+        bool announced = schedule.repair_next;
+        Step step = next(&schedule, now, occasion);
+        assert_true(step < STEP_ROUND || !(occasion.maintenance || occasion.exited));
+        assert_true(step != STEP_REPAIR || announced);
+        assert_true(step != STEP_GLANCE || !(occasion.first || occasion.exited || occasion.changed));
+        schedule.repair_next = step == STEP_ROUND && roll(&seed, 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,6 +273,8 @@ int main(void)
         cmocka_unit_test(repairs_come_at_the_start_after_maintenance_and_every_interval),
         cmocka_unit_test(an_announced_repair_can_be_called_off),
         cmocka_unit_test(a_finding_is_looked_at_again_in_proportion_to_the_cost),
+        cmocka_unit_test(no_incident_hides_another_and_what_was_not_seen_is_not_correct),
+        cmocka_unit_test(nothing_is_repaired_in_maintenance_or_as_a_daemon_stops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
