@@ -78,6 +78,36 @@ static Usec critical_for(const Target *target, CheckId check)
     return watch_of(target)->standings[check].critical_for;
 }
 
+static void settle_watches(Collector *collector)
+{
+    /* By index, as one may touch another. */
+    for (size_t i = 0; i < collector->touched.count; i++) {
+        Watch *watch = collector->touched.items[i];
+        daemon_settle(watch);
+        announce_report(watch);
+    }
+
+    if (collector->daemons_judged_at == 0 && collector->discovery.complete &&
+        !any_is_pending(collector, CHECK_DAEMON, CHECK_DAEMON + 1)) {
+        collector->daemons_judged_at = collector_now(collector);
+        timer_arm_within(collector->deadline, FIRST_CHECKS_PATIENCE);
+        EACH (watch, &collector->watches)
+            watch_touch(*watch);
+    }
+
+    Watches batch = collector->touched;
+    collector->touched = (Watches){0};
+    Neighbours neighbours = {0};
+    EACH (watch, &batch) {
+        (*watch)->touched = false;
+        if (collector->depth == DEPTH_ALL)
+            checks_settle(*watch, !collector->once || collector->daemons_judged_at != 0, &neighbours);
+        results_apply_ignore(*watch);
+    }
+    free(neighbours.versions.items);
+    free(batch.items);
+}
+
 static int on_settle(UNUSED sd_event_source *source, void *userdata)
 {
     Collector *collector = userdata;
@@ -85,30 +115,8 @@ static int on_settle(UNUSED sd_event_source *source, void *userdata)
     if (collector->phase != PHASE_WATCHING)
         return 0;
     /* A single pass has one try at each check, so it gathers all that the checks need first. */
-    bool may_probe = !collector->once || (collector->discovery.complete && collector->depth >= DEPTH_DAEMON);
-    EACH (watch, &collector->watches)
-        if ((*watch)->touched && may_probe) {
-            daemon_settle(*watch);
-            announce_report(*watch);
-        }
-
-    bool all_judged_now = collector->daemons_judged_at == 0 && collector->discovery.complete &&
-                          !any_is_pending(collector, CHECK_DAEMON, CHECK_DAEMON + 1);
-    if (all_judged_now) {
-        collector->daemons_judged_at = collector_now(collector);
-        timer_arm_within(collector->deadline, FIRST_CHECKS_PATIENCE);
-    }
-    Neighbours neighbours = {0};
-    EACH (item, &collector->watches) {
-        Watch *watch = *item;
-        if (!(watch->touched && may_probe) && !all_judged_now)
-            continue;
-        watch->touched = false;
-        if (collector->depth == DEPTH_ALL)
-            checks_settle(watch, !collector->once || collector->daemons_judged_at != 0, &neighbours);
-        results_apply_ignore(watch);
-    }
-    free(neighbours.versions.items);
+    if (!collector->once || (collector->discovery.complete && collector->depth >= DEPTH_DAEMON))
+        settle_watches(collector);
     if (!snapshot->first_pass_over && first_pass_ends(collector)) {
         snapshot->first_pass_over = true;
         collector_changed(collector);
@@ -281,6 +289,7 @@ void collector_clear(Collector *collector)
         (*watch)->dropped = true;
     roster_sweep(collector);
     free(collector->watches.items);
+    free(collector->touched.items);
     free(collector->snapshot.targets.items);
     free(collector->snapshot.conditions.items);
     free(collector->announced.items);

@@ -85,6 +85,8 @@ typedef struct Watch {
     } announced;
 } Watch;
 
+typedef LIST(Watch *) Watches;
+
 typedef enum SourceId {
     SOURCE_PROCESSES,
     SOURCE_SOCKETS,
@@ -132,7 +134,7 @@ struct Collector {
     Error failure; /* why the loop ended early */
 
     Snapshot snapshot; /* its targets are those of `watches` */
-    LIST(Watch *) watches;
+    Watches watches, touched;
     Strings gone; /* the names of retired and forgotten targets, and such etcds' data directories; oldest first */
 
     sd_event_source *settle, *tick, *deadline;

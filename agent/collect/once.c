@@ -17,13 +17,8 @@ static void on_settled(Collector *collector)
 {
     if (!collector->discovery.complete || (collector->control.job && collector_is_patient(collector)))
         return;
-    if (collector->depth > DEPTH_DISCOVERY) {
-        if (!collector->snapshot.first_pass_over)
-            return;
-        EACH (watch, &collector->watches)
-            if ((*watch)->touched)
-                return;
-    }
+    if (collector->depth > DEPTH_DISCOVERY && (!collector->snapshot.first_pass_over || collector->touched.count > 0))
+        return;
     collector->phase = PHASE_ENDED;
 }
 

@@ -109,19 +109,27 @@ static void watch_free(Watch *watch)
     free(watch);
 }
 
-void roster_sweep(Collector *collector)
+static void remove_dropped(Watches *watches, bool owned)
 {
     size_t kept = 0;
-    EACH (watch, &collector->watches)
-        if ((*watch)->dropped)
+    EACH (watch, watches)
+        if (!(*watch)->dropped)
+            watches->items[kept++] = *watch;
+        else if (owned)
             watch_free(*watch);
-        else
-            collector->watches.items[kept++] = *watch;
-    collector->watches.count = kept;
+    watches->count = kept;
+}
+
+void roster_sweep(Collector *collector)
+{
+    remove_dropped(&collector->touched, false);
+    remove_dropped(&collector->watches, true);
 }
 
 void watch_touch(Watch *watch)
 {
+    if (!watch->touched && !watch->dropped)
+        *LIST_ADD(&watch->collector->touched) = watch;
     watch->touched = true;
     collector_touch(watch->collector);
 }
