@@ -5,8 +5,6 @@
 #include <string.h>
 #include <yaml.h>
 
-#define DEPTH_LIMIT 32
-#define VALUE_LIMIT 10000
 #define PATH_SIZE 512
 
 typedef struct Flattener {
@@ -15,7 +13,7 @@ typedef struct Flattener {
         bool mapping;
         size_t start; /* of its children's part of the path */
         size_t count; /* keys and values both */
-    } levels[DEPTH_LIMIT];
+    } levels[YAML_DEPTH_LIMIT];
     size_t depth;
 } Flattener;
 
@@ -42,15 +40,15 @@ static int take_event(Flattener *flattener, const yaml_event_t *event, Strings *
         bool null = event->data.scalar.plain_implicit && (text_equal(text, "null") || text_equal(text, "~"));
         if (!enter_node(flattener, text) && !null)
             *LIST_ADD(values) = xasprintf("%s=%s", flattener->path, text);
-        return values->count > VALUE_LIMIT ? -EBADMSG : 0;
+        return values->count > YAML_VALUE_LIMIT ? -EFBIG : 0;
     }
     case YAML_ALIAS_EVENT:
         enter_node(flattener, NULL);
         return 0;
     case YAML_MAPPING_START_EVENT:
     case YAML_SEQUENCE_START_EVENT:
-        if (flattener->depth == DEPTH_LIMIT)
-            return -EBADMSG;
+        if (flattener->depth == YAML_DEPTH_LIMIT)
+            return -EFBIG;
         enter_node(flattener, NULL);
         flattener->levels[flattener->depth].mapping = event->type == YAML_MAPPING_START_EVENT;
         flattener->levels[flattener->depth].start = strlen(flattener->path);

@@ -3,6 +3,9 @@
 
 #include "common/text.h"
 
-/* Adds "a.b.0.c=value" for each scalar of the first document but nulls. -EBADMSG if it is malformed, or nested or
- * long past any real file. */
+#define YAML_DEPTH_LIMIT 32
+#define YAML_VALUE_LIMIT 10000
+
+/* Adds "a.b.0.c=value" for each scalar of the first document but nulls. -EBADMSG if it is malformed, and -EFBIG
+ * past a limit. */
 int yaml_flatten(const char *text, size_t length, Strings *ret);

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "probes/etcd/flat_yaml.h"
 #include "probes/etcd/locate.h"
 #include "probes/probe.h"
 #include "probes/units.h"
 
 #define DROP_IN_LIMIT 256
+#define SERVICE_LIMIT (2 * MIB) /* of the unit, its drop-ins and its environment files together */
+#define SERVICE "etcd.service"
 #define USUAL_DATA_DIR "/var/lib/etcd"
 #define ETCDADM_ENVIRONMENT "/etc/etcd/etcd.env"
 
@@ -25,6 +28,17 @@ static bool read_text(Survey *survey, const char *path, Buffer *text)
     if (r != -EINVAL)
         survey_failed(survey, r, path);
     return r == 0 && text->length > 0;
+}
+
+/* Whether a parser succeeded. A file that is too much for it may hide an etcd, which a malformed one does not. */
+static bool is_parsed(Survey *survey, int code, const char *path)
+{
+    if (code == -EFBIG && !survey->problem.text[0])
+        error_set(&survey->problem, code,
+                  "cannot read %s: shorten it to %d levels, %d values, %d variables, %d mounts, and %s in a line or "
+                  "filled in from variables",
+                  path, YAML_DEPTH_LIMIT, YAML_VALUE_LIMIT, POD_LIST_LIMIT, POD_MOUNT_LIMIT, BYTES(EXPANSION_LIMIT));
+    return code == 0;
 }
 
 static bool is_enabled(Survey *survey, const char *unit)
@@ -70,15 +84,18 @@ static void sight(Survey *survey, const char *name, const Place *place, bool cla
         place_fill(&sightings_add(&survey->found, ORIGIN_CLAIM, KIND_ETCD, name)->place, place);
 }
 
-/* `layout` is that of the file that led here, or NULL. */
-static void sight_launch(Survey *survey, const Launch *launch, const char *layout, const char *host, bool claimed)
+/* `source` is the file that led here, and `layout` that file's, or NULL. */
+static void sight_launch(Survey *survey, const Launch *launch, const char *source, const char *layout, const char *host,
+                         bool claimed)
 {
     CLEANUP(etcd_options_clear) EtcdOptions options = {0};
-    launch_options(launch, &options);
+    if (!is_parsed(survey, launch_options(launch, &options), source))
+        return;
     if (options.at[ETCD_CONFIG_FILE]) {
         AUTO_FREE char *path = resolve(launch, options.at[ETCD_CONFIG_FILE]);
         AUTO_BUFFER Buffer text = {0};
-        if (!path || !read_text(survey, path, &text) || etcd_options_read_config(&options, text.data, text.length) < 0)
+        if (!path || !read_text(survey, path, &text) ||
+            !is_parsed(survey, etcd_options_read_config(&options, text.data, text.length), path))
             return;
     }
     CLEANUP(place_clear) Place place = {0};
@@ -94,8 +111,9 @@ static void survey_manifest(Survey *survey, const char *path, const char *layout
 {
     AUTO_BUFFER Buffer text = {0};
     CLEANUP(launch_clear) Launch launch = {0};
-    if (read_text(survey, path, &text) && launch_read_manifest(&launch, text.data, text.length) == 0)
-        sight_launch(survey, &launch, layout, host, true);
+    if (read_text(survey, path, &text) &&
+        is_parsed(survey, launch_read_manifest(&launch, text.data, text.length), path))
+        sight_launch(survey, &launch, path, layout, host, true);
 }
 
 static void survey_rancher(Survey *survey, const char *product, const char *unit, const char *host)
@@ -106,10 +124,22 @@ static void survey_rancher(Survey *survey, const char *product, const char *unit
         return;
     CLEANUP(launch_clear) Launch launch = {0};
     *LIST_ADD(&launch.arguments) = xasprintf("--config-file=%s", config);
-    sight_launch(survey, &launch, product, host, is_enabled(survey, unit) || access(manifest, F_OK) == 0);
+    sight_launch(survey, &launch, config, product, host, is_enabled(survey, unit) || access(manifest, F_OK) == 0);
 }
 
-static void read_unit(Survey *survey, Launch *launch, const char *host)
+/* `total` counts the bytes of etcd.service's files so far. */
+static bool read_part(Survey *survey, const char *path, Buffer *text, size_t *total)
+{
+    if (*total > SERVICE_LIMIT || !read_text(survey, path, text))
+        return false;
+    *total += text->length;
+    if (*total > SERVICE_LIMIT && !survey->problem.text[0])
+        error_set(&survey->problem, EFBIG, "cannot read %s: shorten the files of " SERVICE " to %s in all", path,
+                  BYTES(SERVICE_LIMIT));
+    return *total <= SERVICE_LIMIT;
+}
+
+static bool read_unit(Survey *survey, Launch *launch, const char *host, size_t *total)
 {
     static const char *const units[] = {"/etc/systemd/system/etcd.service", "/usr/lib/systemd/system/etcd.service",
                                         "/lib/systemd/system/etcd.service"};
@@ -117,32 +147,36 @@ static void read_unit(Survey *survey, Launch *launch, const char *host)
     AUTO_BUFFER Buffer text = {0};
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(units) && !found; i++)
-        found = read_text(survey, units[i], &text);
+        found = read_part(survey, units[i], &text, total);
     if (!found) {
         buffer_clear(&text);
         buffer_puts(&text,
                     access(ETCDADM_ENVIRONMENT, F_OK) == 0 ? "EnvironmentFile=" ETCDADM_ENVIRONMENT : debian_unit);
     }
-    launch_read_unit(launch, text.data, host);
+    bool parsed = is_parsed(survey, launch_read_unit(launch, text.data, host), SERVICE);
 
     AUTO_STRINGS Strings names = {0};
     survey_failed(survey, directory_list(AT_FDCWD, drop_ins, DROP_IN_LIMIT, &names), drop_ins);
     EACH (name, &names) {
         AUTO_FREE char *path = xasprintf("%s/%s", drop_ins, *name);
-        if (text_ends_with(path, ".conf") && read_text(survey, path, &text))
-            launch_read_unit(launch, text.data, host);
+        if (parsed && text_ends_with(path, ".conf") && read_part(survey, path, &text, total))
+            parsed = is_parsed(survey, launch_read_unit(launch, text.data, host), path);
     }
+    return parsed;
 }
 
 static void survey_service(Survey *survey, const char *host)
 {
     CLEANUP(launch_clear) Launch launch = {0};
     AUTO_BUFFER Buffer text = {0};
-    read_unit(survey, &launch, host);
+    size_t total = 0;
+    if (!read_unit(survey, &launch, host, &total))
+        return;
     EACH (path, &launch.environment_files)
-        if (read_text(survey, *path, &text))
+        if (read_part(survey, *path, &text, &total))
             launch_read_environment(&launch, text.data);
-    sight_launch(survey, &launch, NULL, host, is_enabled(survey, "etcd.service"));
+    if (total <= SERVICE_LIMIT)
+        sight_launch(survey, &launch, SERVICE, NULL, host, is_enabled(survey, SERVICE));
 }
 
 /* What stays when a manifest is moved away or a unit removed. */

@@ -8,9 +8,6 @@
 #include "probes/etcd/options.h"
 #include "probes/process.h"
 
-#define LIST_LIMIT 512
-#define EXPANSION_LIMIT (256 * KIB)
-
 /* Splits at blanks outside quotes, and drops the quotes. */
 static void add_words(Strings *words, const char *text)
 {
@@ -54,7 +51,7 @@ static bool next_assignment(char **rest, char **key, char **value)
     return false;
 }
 
-void launch_read_unit(Launch *launch, char *text, const char *host)
+int launch_read_unit(Launch *launch, char *text, const char *host)
 {
     for (char *key = NULL, *value = NULL; next_assignment(&text, &key, &value);) {
         Strings *list = NULL;
@@ -69,13 +66,16 @@ void launch_read_unit(Launch *launch, char *text, const char *host)
         if (!*value)
             strings_clear(list);
         AUTO_BUFFER Buffer expanded = {0};
-        for (const char *at = value + (*value == '-'); *at && expanded.length < EXPANSION_LIMIT; at++)
+        for (const char *at = value + (*value == '-'); *at && expanded.length <= EXPANSION_LIMIT; at++)
             if (*at == '%' && at[1] && strchr("HpN", at[1]))
                 buffer_puts(&expanded, *++at == 'H' ? host : "etcd");
             else
                 buffer_append(&expanded, at, 1);
+        if (expanded.length > EXPANSION_LIMIT)
+            return -EFBIG;
         add_words(list, buffer_text(&expanded));
     }
+    return 0;
 }
 
 void launch_read_environment(Launch *launch, char *text)
@@ -93,7 +93,7 @@ void launch_read_environment(Launch *launch, char *text)
 static const char *item_value(const Strings *values, const char *list, size_t index, const char *key)
 {
     AUTO_FREE char *path = xasprintf("%s.%zu%s", list, index, key);
-    return index < LIST_LIMIT ? environment_get(values, path) : NULL;
+    return index <= POD_LIST_LIMIT ? environment_get(values, path) : NULL;
 }
 
 /* The path of the list's item that has this name, or NULL. */
@@ -106,14 +106,13 @@ static char *item_named(const Strings *values, const char *list, const char *nam
     return NULL;
 }
 
-static void read_mounts(Launch *launch, const Strings *values, const char *container)
+static int read_mounts(Launch *launch, const Strings *values, const char *container)
 {
-    enum {
-        MOUNT_LIMIT = 64
-    };
     AUTO_FREE char *list = xasprintf("%s.volumeMounts", container);
     const char *inner = NULL;
-    for (size_t i = 0; i < MOUNT_LIMIT && (inner = item_value(values, list, i, ".mountPath")); i++) {
+    for (size_t i = 0; (inner = item_value(values, list, i, ".mountPath")); i++) {
+        if (i == POD_MOUNT_LIMIT)
+            return -EFBIG;
         AUTO_FREE char *volume = item_named(values, "spec.volumes", item_value(values, list, i, ".name"));
         AUTO_FREE char *key = volume ? xasprintf("%s.hostPath.path", volume) : NULL;
         const char *outer = key ? environment_get(values, key) : NULL;
@@ -122,13 +121,16 @@ static void read_mounts(Launch *launch, const Strings *values, const char *conta
             strings_add(&launch->mounts, outer);
         }
     }
+    return item_value(values, "spec.volumes", POD_LIST_LIMIT, ".name") ? -EFBIG : 0;
 }
 
 int launch_read_manifest(Launch *launch, const char *text, size_t length)
 {
     AUTO_STRINGS Strings values = {0};
-    AUTO_FREE char *container =
-        yaml_flatten(text, length, &values) < 0 ? NULL : item_named(&values, "spec.containers", "etcd");
+    int r = yaml_flatten(text, length, &values);
+    if (r < 0)
+        return r;
+    AUTO_FREE char *container = item_named(&values, "spec.containers", "etcd");
     if (!container)
         return -EBADMSG;
     AUTO_FREE char *command = xasprintf("%s.command.", container), *args = xasprintf("%s.args.", container),
@@ -147,8 +149,7 @@ int launch_read_manifest(Launch *launch, const char *text, size_t length)
         const char *value = item_value(&values, env, i, ".value");
         *LIST_ADD(&launch->environment) = xasprintf("%s=%s", name, value ? value : "");
     }
-    read_mounts(launch, &values, container);
-    return 0;
+    return launch->environment.count > POD_LIST_LIMIT ? -EFBIG : read_mounts(launch, &values, container);
 }
 
 static const char *last_value(const Strings *environment, const char *name, size_t length)
@@ -183,7 +184,7 @@ static bool expand(const Strings *environment, const char *word, Buffer *expande
     return true;
 }
 
-void launch_options(const Launch *launch, EtcdOptions *options)
+int launch_options(const Launch *launch, EtcdOptions *options)
 {
     AUTO_STRINGS Strings arguments = {0};
     size_t budget = EXPANSION_LIMIT;
@@ -197,6 +198,7 @@ void launch_options(const Launch *launch, EtcdOptions *options)
             strings_add(&arguments, buffer_text(&expanded));
     }
     etcd_options_read_command(options, &arguments, &launch->environment);
+    return budget > 0 ? 0 : -EFBIG;
 }
 
 char *launch_host_path(const Launch *launch, const char *path)

@@ -30,9 +30,14 @@ typedef struct EtcdOptions {
 bool etcd_arguments_serve(const Strings *arguments);
 /* Flags win over variables. Where a name repeats, the last wins. */
 void etcd_options_read_command(EtcdOptions *options, const Strings *arguments, const Strings *environment);
-/* As in etcd, the file replaces all else. -EBADMSG unless it is YAML within our limits. */
+/* As in etcd, the file replaces all else. It fails as yaml_flatten() does. */
 int etcd_options_read_config(EtcdOptions *options, const char *text, size_t length);
 void etcd_options_clear(EtcdOptions *options);
+
+/* Past one of these, a function below is -EFBIG. */
+#define POD_LIST_LIMIT 512
+#define POD_MOUNT_LIMIT 64
+#define EXPANSION_LIMIT (256 * KIB)
 
 /* How an installer has etcd started. */
 typedef struct Launch {
@@ -43,12 +48,12 @@ typedef struct Launch {
 } Launch;
 
 /* A unit file or a drop-in; `host` stands for %H. These two cut `text` up. */
-void launch_read_unit(Launch *launch, char *text, const char *host);
+int launch_read_unit(Launch *launch, char *text, const char *host);
 void launch_read_environment(Launch *launch, char *text);
 /* A static pod with a container named etcd; else -EBADMSG. */
 int launch_read_manifest(Launch *launch, const char *text, size_t length);
 /* With variables in the arguments filled in. */
-void launch_options(const Launch *launch, EtcdOptions *options);
+int launch_options(const Launch *launch, EtcdOptions *options);
 /* Where the host keeps what the pod calls `path`. The caller frees it. */
 char *launch_host_path(const Launch *launch, const char *path);
 void launch_clear(Launch *launch);

@@ -264,7 +264,7 @@ static void settings_have_etcds_precedence(UNUSED void **state)
 
     char deep[4096];
     memset(deep, '[', sizeof(deep));
-    assert_int_equal(etcd_options_read_config(&options, deep, sizeof(deep)), -EBADMSG);
+    assert_int_equal(etcd_options_read_config(&options, deep, sizeof(deep)), -EFBIG);
 }
 
 static const char unit_file[] = "[Service]\r\n# ExecStart=/no \\\r\nEnvironment=\"ETCD_NAME=%H\" A=1\r\n"
