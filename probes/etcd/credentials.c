@@ -117,11 +117,25 @@ static void reading_free(void *data)
 
 static const JobType reading_job = {.work = read_all, .done = adopt, .free = reading_free, .urgent = true};
 
+bool keyring_withholds_login(const Keyring *keyring)
+{
+    const Target *target = keyring->host->target;
+    const Entry *entry = settings_entry(keyring->host->settings, target->name);
+    if (!entry || !entry->place.at[PLACE_USER] || entry->place.at[PLACE_URL])
+        return false;
+    EtcdUrl url;
+    etcd_url_parse(target->place.at[PLACE_URL], &url);
+    return !url.tls || !entry->place.at[PLACE_CA_FILE];
+}
+
 void keyring_refresh(Keyring *keyring, Usec age)
 {
     if (keyring->job)
         return;
-    char *const *at = keyring->host->target->place.at;
+    Place wanted = keyring->host->target->place; /* borrowed */
+    if (keyring_withholds_login(keyring))
+        wanted.at[PLACE_USER] = NULL;
+    char *const *at = wanted.at;
     bool renamed = !keyring->loaded;
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!text_equal(keyring->named.at[fields[i]], at[fields[i]])) {

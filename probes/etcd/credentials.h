@@ -25,4 +25,7 @@ typedef struct Keyring {
 
 /* Reads the files if the target names others, or the last reading is older than `age`. */
 void keyring_refresh(Keyring *keyring, Usec age);
+/* Whether there is a user whose password stays unread, because the operator vouches for neither the address nor the
+ * server. Anyone can take a port while etcd is down, and a process can name a CA of its own. */
+bool keyring_withholds_login(const Keyring *keyring);
 void keyring_clear(Keyring *keyring);

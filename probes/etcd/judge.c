@@ -44,9 +44,11 @@ static Verdict judge_healthy(const EtcdFacts *facts)
         buffer_printf(&text, "; judged from /metrics, as %s", facts->why_metrics);
     if (facts->read != READ_DONE)
         buffer_printf(&text, "; a stalled disk%s cannot be seen%s", facts->alarms_unseen ? " and alarms" : "",
-                      facts->why_metrics ? "" : " without user and password_file");
+                      facts->why_metrics || facts->login_withheld ? "" : " without user and password_file");
     else if (facts->alarms_unseen)
         buffer_puts(&text, "; alarms cannot be seen");
+    if (facts->login_withheld)
+        buffer_puts(&text, "; the password is not sent to an address that only a process names: set url");
     return verdict(REASON_HEALTHY, "%s", text.data);
 }
 
@@ -58,11 +60,11 @@ Verdict etcd_judge(const EtcdFacts *facts)
     if (!status->has_leader || facts->read == READ_NO_LEADER)
         return judge_leaderless(facts->just_started, "it has no leader");
     if (facts->read == READ_TIMED_OUT && facts->quorum_gone)
-        return judge_leaderless(false, "reads time out and the members it depends on do not answer");
+        return judge_leaderless(false, "reads time out, and it has lost its leader or half of the voters");
     if (facts->read == READ_TIMED_OUT)
         return verdict(REASON_STALLED,
-                       "it has a leader, but a linearizable read took over %s: look at its disk's fsync times and "
-                       "its link to the leader",
+                       "it has a leader, but a linearizable read took over %s: look at the fsync times here and on "
+                       "the leader, and at the link between them",
                        DURATION(facts->deadline));
     if (status->alarm_count > 0)
         return judge_alarms(status);

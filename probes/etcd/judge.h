@@ -17,8 +17,9 @@ typedef struct EtcdFacts {
     bool alarms_unseen;
     Read read;
     Usec deadline;    /* the read's */
-    bool quorum_gone; /* the leader, or half of the voters, stopped answering us */
+    bool quorum_gone; /* during the read the leader changed, or it or half of the voters stopped answering us */
     bool just_started;
+    bool login_withheld; /* auth is on and there is a user, but the address is not one for a password */
 } EtcdFacts;
 
 Verdict etcd_judge(const EtcdFacts *facts);

@@ -26,10 +26,12 @@ struct Peer {
     Way way;
     size_t url;
     size_t ways_tried, urls_tried; /* in this round */
-    bool asking, reached, gone;
+    bool asking, reached;
+    bool gone; /* it was silent when last asked, or has come back from that and has no leader yet */
     unsigned failures;
     uint64_t mark; /* what the local member had applied a round ago: a member short of that is behind */
     Usec asked_at, due;
+    Usec missed_at; /* when it was last gone or late */
 };
 
 static Membership *members_of(const Peers *peers)
@@ -61,6 +63,18 @@ bool peers_are_asked(const ProbeHost *host)
 static bool can_ask(const Peers *peers, const Member *member)
 {
     return member && !member->self && member->urls.count > 0 && peers_are_asked(peers->host);
+}
+
+/* The one that the local member names. */
+static bool is_leader(const Peer *peer)
+{
+    return text_equal(ETCD_ID(peer->peers->local->leader), peer->id);
+}
+
+/* A frozen or unplugged member refuses nothing, and our request to it outlasts the read that it held up. */
+static bool is_missing(const Peer *peer, Usec now)
+{
+    return peer->gone || (peer->asking && elapsed(now, peer->asked_at) > peer->peers->host->settings->timeout / 4);
 }
 
 static void finish(Peer *peer, Truth healthy, Usec pause)
@@ -173,7 +187,12 @@ static void on_reply(void *owner, const HttpReply *reply)
     Transfer transfer = reply->transfer;
     Status status;
     bool silent = transfer == TRANSFER_REFUSED || transfer == TRANSFER_TIMED_OUT;
-    peer->gone = silent && peer->reached;
+    bool parsed = parse(peer, reply, &status) == 0;
+    Usec now = clock_monotonic();
+    if (peer->reached && is_missing(peer, now))
+        peer->missed_at = now;
+    /* A quick restart shows only in the need for a new connection. */
+    peer->gone = peer->reached && (silent || (parsed && !status.has_leader && (peer->gone || reply->connected)));
     if (silent) {
         /* It may come back with other settings, and a dying process makes a good way look bad. */
         if (peer->way == WAY_METRICS || peer->peers->credentials->nameless)
@@ -184,7 +203,7 @@ static void on_reply(void *owner, const HttpReply *reply)
     } else if (transfer == TRANSFER_SERVER_UNTRUSTED || transfer == TRANSFER_CLIENT_UNTRUSTED ||
                transfer == TRANSFER_NOT_TLS) {
         try_next_url(peer, TRUTH_UNKNOWN, REJECTED_PAUSE);
-    } else if (parse(peer, reply, &status) < 0) {
+    } else if (!parsed) {
         try_next_way(peer, reply);
     } else if (!text_equal(ETCD_ID(status.member), peer->id)) {
         /* Members that all advertise localhost lead back to this one. */
@@ -256,7 +275,8 @@ void peers_poll(Peers *peers, bool hurry)
             continue;
         }
         Peer *peer = peer_for(peers, member);
-        bool due = now >= peer->due || (hurry && member->healthy == TRUTH_TRUE);
+        bool due = now >= peer->due ||
+                   (hurry && (member->healthy == TRUTH_TRUE || (member->healthy == TRUTH_FALSE && is_leader(peer))));
         if (peer->asking || (peers->host->once ? peer->asked_at != 0 : !due))
             continue;
         peer->asking = true;
@@ -274,16 +294,18 @@ bool peers_busy(const Peers *peers)
     return false;
 }
 
-bool peers_quorum_gone(const Peers *peers)
+bool peers_quorum_gone(const Peers *peers, Usec since)
 {
+    Usec now = clock_monotonic();
     size_t voters = 0, gone = 0;
     EACH (member, members_of(peers))
         voters += member->voter;
-    EACH (peer, &peers->list) {
-        const Member *member = member_of(*peer);
-        if (!member || !(*peer)->gone)
+    EACH (item, &peers->list) {
+        const Peer *peer = *item;
+        const Member *member = member_of(peer);
+        if (!member || !peer->reached || (!is_missing(peer, now) && peer->missed_at < since))
             continue;
-        if (member->leader)
+        if (is_leader(peer))
             return true;
         gone += member->voter;
     }

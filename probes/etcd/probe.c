@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "common/file.h"
-#include "probes/etcd/prober.h"
+#include "probes/etcd/cycle.h"
 #include "probes/etcd/url.h"
 
 /* Counted in intervals. It is how a reloaded desired_members or desired_version comes to show. */
@@ -143,8 +143,9 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *u
         timer_arm(prober->timer, timeout / 4);
         cycle_begin(prober);
     } else {
+        if (prober->aside_at < prober->cycle.started)
+            peers_poll(&prober->peers, true);
         ask_aside(prober, true);
-        peers_poll(&prober->peers, true);
     }
     return 0;
 }
@@ -252,9 +253,10 @@ static void poll_in_flight(Prober *prober, Usec now)
         tell(prober, CONTACT_ANSWERED, &prober->explanation);
     else if (reading && prober->last.verdict.reason == REASON_STALLED)
         host->concluded(host, &prober->last);
+    /* Not now: a silent process is sampled at each poll, and one that is serving our request looks busy. */
     if (prober->step != STEP_PAUSE && elapsed(now, prober->cycle.started) > timeout / 4 &&
         elapsed(now, prober->aside_at) > timeout / 4)
-        ask_aside(prober, true);
+        timer_arm_within(prober->timer, host->settings->interval / 2);
 }
 
 static void etcd_poll(void *probe)

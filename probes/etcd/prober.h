@@ -1,5 +1,5 @@
-/* The probe's state, shared by its parts: probe.c starts and ends cycles and explains silence, cycle.c makes the
- * requests, and report.c writes down what they found. */
+/* The probe's state, shared by its parts: probe.c starts and ends cycles and explains silence, cycle.c and the
+ * step_*.c make the requests, and report.c writes down what they found. */
 #pragma once
 
 #include "probes/etcd/call.h"
@@ -56,6 +56,7 @@ typedef struct Cycle {
     bool restarted, confirming;
     bool interrupted; /* by a defragmentation, or by silence */
     bool has_read;    /* and the status is being asked again, to see what became of the leader */
+    uint64_t leader;  /* the one that it named before the read */
     Membership listed;
 } Cycle;
 
@@ -96,9 +97,6 @@ void prober_forget_session(Prober *prober);
 /* Fills in what every call to the local member has in common. */
 void prober_call(const Prober *prober, HttpClient *client, Call call);
 bool prober_just_started(const Prober *prober);
-
-/* cycle.c */
-void cycle_begin(Prober *prober);
 
 /* report.c */
 #define ETCD_METRIC_COUNT 10

@@ -1,11 +1,13 @@
 """What the etcd tests share: faults, witnesses and a scripted server."""
 import contextlib
+import fcntl
 import http.server
 import json
+import os
 import threading
 from pathlib import Path
 
-from lab import proc_status, wait_until
+from lab import MIB, proc_status, wait_until
 
 
 @contextlib.contextmanager
@@ -19,6 +21,25 @@ def delayed(lab, member, calls):
         yield
     finally:
         strace.kill()
+
+
+def start_deadlockable(lab, member):
+    """Starts the member, and returns a function that fills the pipe of its log. Every call then waits for the
+    logger's lock, while its timers go on."""
+    os.mkfifo(path := lab.mkdir("log") / "pipe")
+    path.chmod(0o666)
+    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    lab.callback(os.close, pipe)
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, MIB)
+    member.flags |= {"logger": "zap", "log-level": "debug", "log-outputs": path}
+    member.start()
+
+    def deadlock():
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.write(pipe, b"\n")
+
+    return deadlock
 
 
 def background(lab, member, *args):
@@ -97,7 +118,7 @@ class ScriptedEtcd:
 
     target = "etcd.scripted"
 
-    def __init__(self):
+    def __init__(self, port=0):
         self.requests, self.tokens, self._closing = [], set(), threading.Event()
         scripted = self
 
@@ -120,7 +141,7 @@ class ScriptedEtcd:
             def log_message(self, *args):
                 pass
 
-        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.replies = {
             "/version": {"etcdserver": "3.6.1", "etcdcluster": "3.6.0", "storage": "3.6.0"},

@@ -3,7 +3,7 @@ import shutil
 import time
 
 import pytest
-from etcd_tools import checked, enable_auth, health_of, use_config_file, wait_condition, wait_endpoints
+from etcd_tools import ScriptedEtcd, checked, enable_auth, health_of, use_config_file, wait_condition, wait_endpoints
 from lab import etcd_version, free_port, holds, wait_until
 
 
@@ -237,6 +237,32 @@ def test_a_wrong_password_is_rejected_until_it_is_mended(lab, guarded):
     agent.wait_reason(member.target, "daemon", "Healthy", timeout=30)
 
 
+def logins(member):
+    return member.metrics().value("grpc_server_handled_total", grpc_method="Authenticate", grpc_code="OK")
+
+
+def test_whoever_takes_a_discovered_port_gets_no_password(lab):
+    member, password = lab.etcd()[0], lab.dir / "password"
+    password.write_text("open-sesame\n")
+    agent = agent_for(lab, member, url=None, user="root", password_file=password)
+    agent.wait_reason(member.target, "daemon", "Healthy")
+    member.kill()
+    squatter = lab.own(ScriptedEtcd(member.port))
+    wait_until(lambda: len(squatter.requests) > 5, "the port to be asked")
+    assert "/v3/auth/authenticate" not in squatter.requests
+
+
+def test_a_process_cannot_vouch_for_itself_to_get_the_password(lab, guarded):
+    member = guarded[0]
+    before, login = logins(member), {"url": None, "user": "root", "password_file": guarded.password}
+    agent = agent_for(lab, member, ca_file=None, **login)
+    agent.wait_for(lambda: logins(member) > before or "set url" in agent.check(member.target)["message"], "decide")
+    assert (agent.check(member.target)["reason"], logins(member)) == ("Healthy", before)
+    agent.reload({"etcd": [member.entry(**login)]})
+    wait_until(lambda: logins(member) > before, "a login")
+    agent.wait_for(lambda: "set url" not in agent.check(member.target)["message"], "drop the advice")
+
+
 def test_a_common_name_with_auth_on_falls_back(lab, guarded):
     pair = guarded.ca.issue("named", cn="watcher", usages=["client"])
     agent = agent_for(lab, guarded[0], cert_file=pair.cert, key_file=pair.key)
@@ -249,12 +275,8 @@ def test_auth_may_be_switched_on_and_a_token_withdrawn(lab):
     password.write_text("open-sesame\n")
     agent = agent_for(lab, cluster[0], user="root", password_file=password)
     agent.wait_reason("etcd.m0", "daemon", "Healthy")
-
-    def logins():
-        return cluster[0].metrics().value("grpc_server_handled_total", grpc_method="Authenticate", grpc_code="OK")
-
     enable_auth(lab, cluster)
-    wait_until(logins, "a login")
+    wait_until(lambda: logins(cluster[0]), "a login")
     # Setting a password ends that user's tokens.
     cluster.etcdctl("user", "passwd", "root", "--interactive=false", input="open-sesame\n")
     wait_until(lambda: cluster[0].metrics().value("grpc_server_handled_total", grpc_code="Unauthenticated",

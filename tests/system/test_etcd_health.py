@@ -1,7 +1,7 @@
 """The daemon check on real etcd members in trouble."""
 import pytest
-from etcd_tools import (background, checked, delayed, endpoints, follower, health_of, use_config_file, wait_condition,
-                        wait_endpoints)
+from etcd_tools import (background, checked, delayed, endpoints, follower, health_of, start_deadlockable,
+                        use_config_file, wait_condition, wait_endpoints)
 from lab import holds, wait_until
 
 
@@ -73,6 +73,23 @@ def test_an_election_changes_no_verdict(lab, cluster):
     assert health_of(checked(agent, member, code=0)) == {other.name: other is not leader for other in cluster}
 
 
+@pytest.mark.parametrize("fault", ["freeze", "restart"])
+def test_a_slow_election_is_no_stall(lab, fault):
+    """As with k3s's election timeout, a follower names its old leader for longer than a read may take."""
+    cluster = lab.etcd(3, flags={"election-timeout": 4000})
+    member, leader = follower(cluster), cluster.leader()
+    agent = watching(lab, member)
+    wait_condition(agent, member, "EtcdEndpointsAvailable", "True")
+    if fault == "freeze":
+        leader.freeze()
+    else:
+        leader.kill()
+        leader.start(wait=False)
+    agent.wait_log("daemon: NoQuorum")
+    agent.wait_reason(member.target, "daemon", "Healthy")
+    assert "Stalled" not in agent.log()
+
+
 def test_a_stopped_member_is_unresponsive_then_hung(lab, cluster):
     member = follower(cluster)
     agent = watching(lab, member, {"timeout": "1s", "hung_after": "2s"})
@@ -83,6 +100,17 @@ def test_a_stopped_member_is_unresponsive_then_hung(lab, cluster):
         assert endpoints(agent)["stale"]
     agent.wait_reason(member.target, "daemon", "Healthy")
     wait_endpoints(agent, cluster)
+
+
+@pytest.mark.slow
+def test_our_own_requests_do_not_hide_a_deadlock(lab):
+    # Few timers, so that a loaded machine seldom finds it waiting for a CPU.
+    member = lab.etcd(start=False, metrics=True, flags={"heartbeat-interval": 700, "election-timeout": 3500})[0]
+    deadlock = start_deadlockable(lab, member)
+    agent = lab.agent(member, config={"hung_after": "4s"}, fast=False)
+    agent.wait_reason(member.target, "daemon", "Healthy")
+    deadlock()
+    agent.wait_reason(member.target, "daemon", "Hung", message="deadlock", timeout=180)
 
 
 def test_a_killed_member_is_down_and_nothing_else(lab, cluster):
@@ -119,6 +147,17 @@ def test_a_stalled_leader_is_stalled(lab, cluster):
         agent.wait_reason(leader.target, "daemon", "Stalled")
         agent.hook("live", leader.target, code=0)
     agent.wait_reason(leader.target, "daemon", "Healthy")
+
+
+def test_a_stall_that_costs_the_quorum_is_still_a_stall(lab):
+    cluster = lab.etcd(2, metrics=True)
+    member, leader = follower(cluster), cluster.leader()
+    agent = watching(lab, member)
+    with delayed(lab, member, "fdatasync"):
+        background(lab, leader, "put", "key", "value")
+        wait_until(lambda: leader.metrics().value("etcd_server_has_leader") == 0, "the leader to step down")
+        agent.wait_reason(member.target, "daemon", "Stalled")
+        stays(agent, member, "Stalled", 2)
 
 
 @pytest.mark.parametrize("metrics_port", [True, False])

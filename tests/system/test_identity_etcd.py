@@ -35,7 +35,7 @@ def test_a_leftover_on_the_same_port_stays_dormant_when_etcd_restarts(lab):
     (lab.claim("/var/lib/etcd") / "default/member").mkdir(parents=True)
     member = etcd_in(lab, lab.dir / "data", port=2379)
     agent = lab.agent(config=DISCOVER, fast=False)
-    agent.wait_reason("etcd.n1", "daemon", "Dormant")
+    settles_on(agent, {"etcd.m0": "Healthy", "etcd.n1": "Dormant"})
     for _ in range(2):
         member.kill()
         agent.wait_reason("etcd.m0", "daemon", "Down")
