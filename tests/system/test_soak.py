@@ -8,12 +8,14 @@ import time
 from pathlib import Path
 
 import pytest
+from etcd_witness import SecondOpinion
 from lab import Layout, in_parallel, proc_status
 from witness import Witness, name_of
 
 MINUTES = int(os.environ.get("LAB_SOAK_MINUTES", 0))
 SEED = int(os.environ.get("LAB_SOAK_SEED", 1))
 BRIEF_ROUNDS = 6
+LAG = 2  # seconds by which a verdict on etcd may trail its clients: `timeout`, and as much again for a loaded machine
 # Periods are a twentieth of the defaults. `timeout` and `hung_after` describe the daemons, which are no faster.
 SETTINGS = {"discover": None, "interval": "50ms", "host_interval": "500ms", "walk_interval": "3m", "timeout": "1s",
             "hung_after": "3s", "ceph": {"counters": True}}
@@ -60,6 +62,15 @@ def hiccup(agent, daemon):
 
 
 FAULTS = (crash, freeze, restart, upgrade, hiccup)
+
+
+def assert_no_successor_is_down(verdicts):
+    """A round ends one process of a daemon, so only the first sign of that can be `Down`."""
+    ended = set()
+    for event in verdicts:
+        assert event["reason"] != "Down" or event["target"] not in ended, f"a successor was called down: {verdicts}"
+        if event["reason"] in ("Down", "Starting"):
+            ended.add(event["target"])
 
 
 def usage(agent):
@@ -136,6 +147,7 @@ def test_random_faults_bring_no_wrong_verdict_and_no_growth(lab, clients):
     witness, chance = Witness(agent), random.Random(SEED)
     witness.wait_ready(names)
     server, counts, samples = agent.server_pid(), clients(agent), []
+    opinion = lab.own(SecondOpinion(agent, etcd, LAG))
 
     start = time.monotonic()
     while len(samples) < BRIEF_ROUNDS or time.monotonic() - start < 60 * MINUTES:
@@ -148,10 +160,14 @@ def test_random_faults_bring_no_wrong_verdict_and_no_growth(lab, clients):
             agent.reload()
             counts["reloads"] += 1
         samples.append(resting_usage(agent))
-        counts.update(event["reason"] for event in witness.assert_live(but=justified))
+        verdicts = witness.assert_live(but=justified)
+        assert_no_successor_is_down(verdicts)
+        counts.update(event["reason"] for event in verdicts)
+        opinion.assert_agrees(victim=next(member for member in etcd if member in plan))
         counts["faults"] += len(plan)
         assert sorted(agent.targets()) == sorted(names)
 
     print(f"seed {SEED}, {time.monotonic() - start:.0f} s: {dict(counts.most_common())}")
+    print(f"the longest that a verdict on etcd trailed its clients, in seconds, by how reads went: {opinion.worst_lag}")
     assert agent.server_pid() == server
     assert_flat(agent, samples)
