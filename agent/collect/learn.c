@@ -102,7 +102,12 @@ static void learn_standing(Round *round, Watch *watch)
     const Sighting *stranger = first_match(&round->untrusted, watch);
     if (stranger || round->whole)
         watch->target.disputed_by = stranger ? stranger->process.pid : 0;
-    watch->claimed = first_match(&round->piles[ORIGIN_CLAIM], watch) || (watch->claimed && !round->whole);
+    /* A unit that could not be looked for may still be enabled. */
+    bool claimed = first_match(&round->piles[ORIGIN_CLAIM], watch) ||
+                   (watch->claimed && (!round->whole || round->collector->discovery.failing));
+    if (claimed != watch->claimed)
+        state_touch(round->collector);
+    watch->claimed = claimed;
 
     watch->shadowed = is_shadowed(round->collector, watch);
     if (watch->shadowed && watch->contacts.answered) {

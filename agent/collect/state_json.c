@@ -19,6 +19,7 @@ static cJSON *watch_to_json(const Watch *watch)
     }
     cJSON *object = target_to_json(&target, FOR_STATE);
     json_add_bool(object, "configured", watch->configured);
+    json_add_bool(object, "claimed", watch->claimed);
     json_add_bool(object, "seenRunning", watch->seen_running);
     json_add_bool(object, "remembered", watch->remembered);
     json_add_bool(object, "processAnswered", watch->contacts.answered);
@@ -92,6 +93,7 @@ static void restore_watch(Collector *collector, const cJSON *object, bool same_b
     if (!watch)
         return;
     watch->configured = json_get_bool(object, "configured");
+    watch->claimed = json_get_bool(object, "claimed");
     watch->seen_running = json_get_bool(object, "seenRunning");
     watch->remembered = json_get_bool(object, "remembered");
     place_fill(&watch->learned, &saved.place);

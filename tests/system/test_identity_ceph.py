@@ -106,13 +106,28 @@ def test_a_reinstall_behind_the_same_socket_shows_its_fsid(lab):
     wait_until(lambda: agent.target("osd.4")["fsid"] == other, "the new fsid")
 
 
-def test_a_slow_source_does_not_make_a_claimed_osd_dormant(lab):
+def claim_osd_slowly(lab):
     wants = enable(lab, "ceph-osd@4.service")
     for number in range(20000):  # These stand in for a cold disk.
         (wants / f"other{number}.service").touch()
     for number in range(20):
         lab.claim(wants.with_name(f"slow{number}.target.wants")).symlink_to(wants)
     (lab.claim("/var/lib/ceph") / "osd/ceph-4").mkdir(parents=True)
+
+
+def test_a_stuck_source_does_not_make_a_claimed_osd_dormant(lab):
+    claim_osd_slowly(lab)
+    agent = lab.agent(config=DISCOVER, fast=False)
+    agent.wait_reason("osd.4", "daemon", "Down")
+    agent.configure({"interval": "10ms", "timeout": "10ms"})
+    agent.restart()
+    agent.wait_log("data directories is stuck")
+    agent.wait_for(lambda: "discoveryProblem" not in agent.status(), "hear from the source")
+    assert "Dormant" not in agent.log()
+
+
+def test_a_slow_source_does_not_make_a_claimed_osd_dormant(lab):
+    claim_osd_slowly(lab)
     agent = lab.agent(config=DISCOVER, fast=False)
     agent.wait_reason("osd.4", "daemon", "Down")
     moved = agent.wait_condition("Available", "False")["lastTransitionTime"]
