@@ -1,7 +1,10 @@
 """The limits on targets, on what the agent says of them, and on what it keeps."""
-from host_faults import BlockedLog
+import json
+
+import pytest
+from host_faults import BlockedLog, hanging
 from lab import KIB, MIB, osd_replies, wait_until
-from limits import at_and_past, capped, crowd
+from limits import at_and_past, capped, crowd, reasons
 
 TARGETS = 2048
 
@@ -93,3 +96,28 @@ def test_the_number_of_requests(lab):
     assert "maintenance" in agent.cli_json("check", **cap)
     crowd(control, 10_001, ".{}")
     assert str(agent.state_dir) in agent.cli("maintenance", "off", code=1, **cap).stderr
+
+
+@at_and_past
+def test_forgotten_targets(lab, extra):
+    root = lab.mkdir("lib")
+    for number in (0, 9999):
+        (root / f"osd/ceph-{number}").mkdir(parents=True)
+        (root / f"osd/ceph-{number}/whoami").write_text(f"{number}\n")
+    agent = lab.agent(config={"ceph": {"data_roots": [root]}}, start=False, **capped(lab))
+    state = {"version": 1, "targets": [], "gone": osds(TARGETS - 1 + extra)}
+    (agent.state_dir / "state.json").write_text(json.dumps(state))
+    agent.start().wait_reason("osd.9999", "daemon", "Dormant")
+    agent.cli("forget", "osd.9999", code=0)
+    agent.stop()
+    assert reasons(agent.cli_json("check", "--daemon-only")) == ({"osd.0": "Dormant"} if extra else {})
+
+
+@pytest.mark.slow
+def test_the_walk_of_a_single_check(lab):
+    data, cap = lab.mkdir("data"), capped(lab)
+    agent = lab.agent(config={"directories": [{"name": "data", "path": data, "owner": "0:0"}]}, start=False)
+    cap["env"]["ASAN_OPTIONS"] += ":detect_leaks=0"  # that check waits for every thread to stop
+    with hanging(data):
+        check = agent.cli_json("check", code=1, **cap)["targets"][0]["checks"]["ownership"]
+    assert check["reason"] == "Stale" and "1m" in check["message"]

@@ -1,6 +1,7 @@
 """The limits on the configuration."""
 import pytest
-from lab import MIB, storvigil
+from host_faults import replaced
+from lab import KIB, MIB, storvigil
 from limits import at_and_past, capped, crowd
 
 
@@ -57,3 +58,10 @@ def test_a_tls_file(lab, extra):
         assert f"tls.cert_file: cannot read {pair.cert}" in agent.cli("serve", code=1, **capped(lab)).stderr
     else:
         assert agent.start().ready()
+
+
+@pytest.mark.parametrize("size, code", [(63 * KIB, 0), (64 * KIB, 2)])
+def test_the_entry_of_a_group(lab, size, code):
+    agent = lab.agent(config={"ceph": {"owner": "ceph:large"}}, start=False)
+    with replaced("/etc/group", "large:x:2000:".ljust(size, "m") + "\n"):
+        agent.cli("config", code=code, **capped(lab))

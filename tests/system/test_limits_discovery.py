@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from etcd_tools import ScriptedEtcd
-from lab import MIB, osd_replies
+from lab import KIB, MIB, osd_replies
 from limits import at_and_past, crowd, discover, padded, reasons
 
 
@@ -20,14 +20,34 @@ def test_the_entries_of_a_directory(lab, top, directory, limit):
     assert str(path) in discover(lab)["discoveryProblem"]
 
 
+def pose_as_osd(lab, words, environment="{}"):
+    """Both are Python expressions. The kernel allows them a quarter of the stack's limit."""
+    program = shutil.copy("/bin/sleep", lab.dir / "ceph-osd")
+    return lab.spawn(sys.executable, "-c", f"import os; os.execve('{program}', {words}, {environment})",
+                     comm="ceph-osd", wrapper=["prlimit", f"--stack={32 * MIB}"])
+
+
 @at_and_past
 def test_a_command_line(lab, extra):
-    """The kernel allows a quarter of the stack's limit."""
-    program = shutil.copy("/bin/sleep", lab.dir / "ceph-osd")
-    words = f"['x', '999', *['0' * 65535] * 63, '0' * {65535 - 6 + extra}]"
-    process = lab.spawn(sys.executable, "-c", f"import os; os.execv('{program}', {words})", comm="ceph-osd",
-                        wrapper=["prlimit", f"--stack={32 * MIB}"])
+    process = pose_as_osd(lab, f"['x', '999', *['0' * 65535] * 63, '0' * {65535 - 6 + extra}]")
     assert (f"/proc/{process.pid}/cmdline" in discover(lab).get("discoveryProblem", "")) == bool(extra)
+
+
+@at_and_past
+def test_an_environment(lab, extra):
+    last = "-i 7".ljust(65535 - len("CEPH_ARGS=") + extra)
+    pose_as_osd(lab, "['x', '999']", f"{{f'V{{n:02}}': 'x' * 65531 for n in range(63)}} | {{'CEPH_ARGS': '{last}'}}")
+    assert reasons(discover(lab)) == ({} if extra else {"osd.7": "Starting"})
+
+
+@at_and_past
+def test_a_file_of_one_line(lab, extra):
+    data, fsid = lab.claim("/var/lib/ceph") / "osd/ceph-7", osd_replies()["status"]["cluster_fsid"]
+    data.mkdir(parents=True)
+    (data / "whoami").write_text("7\n")
+    (data / "ceph_fsid").write_text(fsid.ljust(8 * KIB + extra))
+    target, = discover(lab)["targets"]
+    assert (fsid in target.values()) == (not extra)
 
 
 @at_and_past

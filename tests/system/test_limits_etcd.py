@@ -44,7 +44,7 @@ def test_headers_without_end(lab, etcd):
             handler.wfile.write(b"X: " + b"x" * 32 * KIB + b"\r\n")
 
     etcd.replies = dict.fromkeys(etcd.replies, chatter)
-    status = lab.agent(etcd, config={"timeout": "1m"}, start=False).cli_json("check", code=1, **capped(lab))
+    status = lab.agent(etcd, config={"timeout": "12s"}, start=False).cli_json("check", code=1, **capped(lab))
     assert status["targets"][0]["checks"]["daemon"]["level"] == "unknown"
 
 
