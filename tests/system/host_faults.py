@@ -130,9 +130,13 @@ class UserNamespace:
 class Freezer:
     """A cgroup v2 below our own that holds these processes and their descendants."""
 
+    CONTROLLER, MOUNT = "", cgroups.ROOT if cgroups.V2 else cgroups.ROOT / "unified"
+    SWITCH, ON, OFF = "cgroup.freeze", "1", "0"
+    STATE, SIGN = "cgroup.events", "frozen 1"
+
     def __init__(self, lab, *processes):
-        own = next(line[4:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::"))
-        self._home = (cgroups.ROOT if cgroups.V2 else cgroups.ROOT / "unified") / own
+        own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+        self._home = self.MOUNT / own[self.CONTROLLER].lstrip("/")
         self.path = self._home / f"{os.environ['LAB_SANDBOX']}.freezer{processes[0].pid}"
         self.path.mkdir()
         lab.callback(wait_until, self._remove, "the freezer to empty")
@@ -142,18 +146,24 @@ class Freezer:
 
     @contextlib.contextmanager
     def frozen(self):
-        (self.path / "cgroup.freeze").write_text("1")
+        (self.path / self.SWITCH).write_text(self.ON)
         try:
-            wait_until(lambda: "frozen 1" in (self.path / "cgroup.events").read_text(), "the freeze")
+            wait_until(lambda: self.SIGN in (self.path / self.STATE).read_text(), "the freeze")
             yield
         finally:
-            (self.path / "cgroup.freeze").write_text("0")
+            (self.path / self.SWITCH).write_text(self.OFF)
 
     def _remove(self):
         for pid in (self.path / "cgroup.procs").read_text().split():
             (self._home / "cgroup.procs").write_text(pid)
         self.path.rmdir()
         return True
+
+
+class V1Freezer(Freezer):
+    CONTROLLER, MOUNT = "freezer", cgroups.ROOT / "freezer"
+    SWITCH, ON, OFF = "freezer.state", "FROZEN", "THAWED"
+    STATE, SIGN = SWITCH, ON
 
 
 class WallClock:

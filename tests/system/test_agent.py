@@ -26,13 +26,6 @@ def shared_node(module_lab):
     return Node(module_lab)
 
 
-@pytest.fixture
-def node(shared_node):
-    shared_node.ceph.heal()
-    shared_node.etcd.heal()
-    return shared_node
-
-
 def watch(lab, **config):
     """An agent that is told nothing about the node. Its timeout is one that a loaded machine can meet."""
     agent = lab.agent(config={"discover": None, "timeout": "3s", "hung_after": "1h", **config})

@@ -24,7 +24,10 @@ def test_a_fleets_list(lab):
 
 @pytest.mark.slow
 def test_the_largest_fleet(lab):
-    assert storvigil("fleet", "--file", write_urls(lab, 20_000), code=1, **capped(lab)).stdout.startswith("20000 nodes")
+    """In turns, since each request under way takes memory."""
+    cap = capped(lab)
+    cap["wrapper"] += ["prlimit", "--nofile=4096"]
+    assert storvigil("fleet", "--file", write_urls(lab, 20_000), code=1, **cap).stdout.startswith("20000 nodes")
 
 
 def status(targets):

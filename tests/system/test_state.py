@@ -2,10 +2,12 @@
 import json
 import random
 import time
+from pathlib import Path
 
 import pytest
 from identity import wait_past
-from lab import osd_replies, run, wait_until
+from lab import osd_replies, proc_status, run, wait_until
+from lab.trees import filesystem, frozen
 
 
 def saved(agent):
@@ -117,15 +119,46 @@ def test_a_state_directory_that_cannot_exist_stops_nothing(lab, osd):
 
 
 def test_a_frozen_state_disk_delays_no_verdict(lab, osd):
-    device = lab.loop(64 << 20)
-    run("mkfs.ext4", "-q", device.path)
-    disk = lab.mount(device.path, lab.dir / "disk")
+    disk = filesystem(lab)
     agent = lab.agent(osd, config={"state_dir": disk / "state"}, start=False)
-    run("fsfreeze", "--freeze", disk)
-    try:
+    with frozen(disk):
         agent.start().wait_reason("osd.4", "daemon", "Healthy")
         osd.kill()
         agent.wait_reason("osd.4", "daemon", "Down")
-    finally:
-        run("fsfreeze", "--unfreeze", disk)
     wait_until(lambda: (disk / "state/state.json").exists(), "the save after the thaw")
+
+
+def test_a_full_state_disk_keeps_the_last_state_whole(lab, osd):
+    disk = lab.mount("-t", "tmpfs", "-o", "size=64k", "none", lab.dir / "small")
+    agent = lab.agent(osd, config={"state_dir": disk})
+    agent.wait_reason("osd.4", "daemon", "Healthy")
+    agent.stop()
+    before = (disk / "state.json").read_bytes()
+    assert "No space left" in run("dd", "if=/dev/zero", f"of={disk}/ballast", check=False).stderr
+    osd.kill()
+    osd.path.unlink()
+    agent.start().wait_reason("osd.4", "daemon", "Down")
+    wait_until(lambda: "No space left" in agent.status().get("stateProblem", ""), "the complaint")
+    assert agent.stop() == 0 and (disk / "state.json").read_bytes() == before
+
+
+def test_a_save_that_is_stuck_delays_no_verdict_and_no_reload(lab, osd):
+    disk = filesystem(lab)
+    agent = lab.agent(osd, config={"state_dir": disk / "state"})
+
+    def reasons():
+        return {target["name"]: target["checks"]["daemon"]["reason"] for target in saved(agent)["targets"]}
+
+    def is_stuck():
+        return any(proc_status(task.name)["State"][0] == "D" for task in Path(f"/proc/{agent.pid}/task").iterdir())
+
+    wait_until(lambda: reasons() == {"osd.4": "Healthy"}, "the first save")
+    with frozen(disk):
+        osd.kill()
+        agent.wait_reason("osd.4", "daemon", "Down")
+        wait_until(is_stuck, "a save to begin")
+        agent.reload({"expect": ["osd.9"]})
+        agent.wait_reason("osd.9", "daemon", "Down")
+        osd.start()
+        agent.wait_reason("osd.4", "daemon", "Healthy")
+    wait_until(lambda: reasons() == {"osd.4": "Healthy", "osd.9": "Down"}, "the save after the thaw")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 from etcd_tools import ScriptedEtcd
-from host_faults import BlockedLog, Freezer, Resolver, UserNamespace, WallClock, asan, hanging, no_descriptors
-from lab import Layout, holds, osd_replies, proc_status, wait_until
+from host_faults import (BlockedLog, Freezer, Resolver, UserNamespace, V1Freezer, WallClock, asan, hanging,
+                         no_descriptors)
+from lab import Layout, cgroups, holds, osd_replies, proc_status, wait_until
 from lab.clients import connect
 from witness import Witness, name_of
 
@@ -55,13 +56,6 @@ def shared_node(module_lab):
     return Node(module_lab)
 
 
-@pytest.fixture
-def node(shared_node):
-    shared_node.ceph.heal()
-    shared_node.etcd.heal()
-    return shared_node
-
-
 def assert_fresh(agent, daemon):
     """Only an agent that still probes can follow a daemon into silence and back."""
     with daemon.frozen():
@@ -73,17 +67,21 @@ def hooks_pass(agent, node):
     return all(agent.hook("live", name, timeout="200ms").returncode == 0 for name in node.names)
 
 
-def burn(lab, seconds, script):
-    return lab.spawn("timeout", "--signal=KILL", str(seconds), "sh", "-c", script)
+def burn(lab, script):
+    return lab.spawn("sh", "-c", script)
 
 
-@pytest.mark.slow
-def test_saturated_cores_and_a_busy_disk(lab, node):
+@pytest.mark.parametrize("seconds", [2 * HUNG_AFTER, pytest.param(20, marks=pytest.mark.slow)])
+def test_saturated_cores_and_a_busy_disk(lab, node, seconds):
     agent, witness = node.watch(lab)
-    for _ in range(8 * len(os.sched_getaffinity(0))):
-        burn(lab, 20, "while :; do :; done")
-    burn(lab, 20, f"while :; do dd if=/dev/zero of={lab.disk_dir()}/load bs=4M count=64 oflag=dsync; done")
-    holds(lambda: witness.assert_live() is not None and hooks_pass(agent, node), 20)
+    load = lab.disk_dir() / "load"
+    burners = [burn(lab, f"while dd if=/dev/zero of={load} bs=4M count=64 oflag=dsync; do :; done")]
+    wait_until(lambda: load.stat().st_size, "the disk to be written")
+    burners += [burn(lab, "while :; do :; done") for _ in range(8 * len(os.sched_getaffinity(0)))]
+    holds(lambda: witness.assert_live() is not None and hooks_pass(agent, node), seconds)
+    for burner in burners:
+        assert burner.running, burner.tail()
+        burner.close()
     node.assert_unharmed(witness)
 
 
@@ -128,10 +126,12 @@ def test_a_stopped_agent_counts_no_silence(lab, node):
     node.assert_unharmed(witness, but=dict.fromkeys(node.names, ["Hung"]) if seen > 5 else None)
 
 
-def test_a_freeze_of_everything_whichever_thaws_first(lab, node):
+# What v1 has frozen cannot be killed, so a run that is itself killed would leave it behind.
+@pytest.mark.parametrize("kind", [Freezer] + ([] if cgroups.V2 else [pytest.param(V1Freezer, marks=pytest.mark.slow)]))
+def test_a_freeze_of_everything_whichever_thaws_first(lab, node, kind):
     agent, witness = node.watch(lab)
     server = agent.server_pid()
-    ours, theirs = Freezer(lab, agent), Freezer(lab, *node.daemons)
+    ours, theirs = kind(lab, agent), kind(lab, *node.daemons)
     with theirs.frozen():
         with ours.frozen():
             holds(lambda: hooks_pass(agent, node), HUNG_AFTER + 1)
@@ -141,25 +141,44 @@ def test_a_freeze_of_everything_whichever_thaws_first(lab, node):
     assert agent.server_pid() == server
 
 
+def jump(clock, agent, offset):
+    def shown():
+        return calendar.timegm(time.strptime(agent.status()["observedAt"], "%Y-%m-%dT%H:%M:%SZ")) - time.time()
+
+    clock.set(offset)
+    wait_until(lambda: abs(shown() - offset) < 60, "the agent to show the new time")
+
+
 def test_a_jump_of_the_wall_clock_changes_no_verdict(lab, node):
     clock = WallClock(lab)
     agent, witness = node.watch(lab, {"timeout": "20s"}, env=clock.env)
-
-    def offset():
-        return calendar.timegm(time.strptime(agent.status()["observedAt"], "%Y-%m-%dT%H:%M:%SZ")) - time.time()
 
     def reasons():
         return {(name, key): check["reason"] for name, target in agent.targets().items()
                 for key, check in target["checks"].items()}
 
     before = reasons()
-    for jump in (400 * DAY, -400 * DAY, 0):
-        clock.set(jump)
-        wait_until(lambda: abs(offset() - jump) < 60, "the agent to show the new time")
+    for offset in (400 * DAY, -400 * DAY, 0):
+        jump(clock, agent, offset)
         holds(lambda: hooks_pass(agent, node), 1)
         assert reasons() == before
         assert agent.get("/livez").status == 200
     node.assert_unharmed(witness)
+
+
+def test_a_jump_of_the_wall_clock_neither_lengthens_a_silence_nor_ends_it(lab, node):
+    clock = WallClock(lab)
+    agent, witness = node.watch(lab, {"hung_after": "1h", "busy_limit": "2h"}, env=clock.env)
+    with node.osd.frozen():
+        agent.wait_reason("osd.0", "daemon", "Unresponsive")
+        witness.assert_live()
+        for offset in (400 * DAY, -400 * DAY):
+            jump(clock, agent, offset)
+            assert agent.reasons_during(0.5, "osd.0") == {"Unresponsive"}
+        witness.assert_live()
+        agent.reload({"hung_after": "5s"})
+        agent.wait_reason("osd.0", "daemon", "Hung")
+    node.assert_unharmed(witness, but={"osd.0": ["Hung"]})
 
 
 @pytest.mark.parametrize("journal", [False, True])
