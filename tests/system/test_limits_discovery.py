@@ -1,4 +1,5 @@
 """The limits on what discovery reads. The sandbox holds only what the test made."""
+import json
 import shutil
 import sys
 
@@ -87,3 +88,66 @@ def test_etcds_settings_file(lab, what, extra):
     settings.write_bytes(YAML[what]({"name": "scripted", "listen-client-urls": etcd.url}, 2, extra))
     lab.replay("unused", {}, argv=["etcd", f"--config-file={settings}"])
     assert [(target["live"], target["ready"]) for target in discover(lab)["targets"]] == [(True, not extra)]
+
+
+def write_manifest(lab, text):
+    path = lab.claim("/etc/kubernetes") / "manifests/etcd.yaml"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(text)
+    return path
+
+
+def pod(data="/srv/etcd", env=(), mounts=(), volumes=()):
+    return {"spec": {"volumes": volumes, "containers": [
+        {"name": "etcd", "command": ["etcd", "--name=m", f"--data-dir={data}"], "env": env, "volumeMounts": mounts}]}}
+
+
+def variables(count):
+    return pod("$(LAST)", env=[{"name": "V"}] * (count - 1) + [{"name": "LAST", "value": "/srv/etcd"}])
+
+
+def mounts(count):
+    return pod("/data", volumes=[{"name": "data", "hostPath": {"path": "/srv/etcd"}}],
+               mounts=[{"name": "none", "mountPath": "/none"}] * (count - 1) + [{"name": "data", "mountPath": "/data"}])
+
+
+@at_and_past
+@pytest.mark.parametrize("what", [*YAML, "variables", "mounts"])
+def test_etcds_manifest(lab, what, extra):
+    (lab.claim("/srv/etcd") / "member").mkdir(parents=True)
+    lists = {"variables": variables(512 + extra), "mounts": mounts(64 + extra)}
+    path = write_manifest(lab, json.dumps(lists[what]).encode() if what in lists else YAML[what](pod(), 4, extra))
+    status = discover(lab)
+    if extra:
+        assert str(path) in status.get("discoveryProblem", ""), status["targets"]
+    else:
+        assert reasons(status) == {"etcd.m": "Down"} and status["targets"][0]["dataDir"] == "/srv/etcd"
+
+
+def long_line(lab, extra):
+    return "Environment=" + "A=".ljust(256 * KIB + extra, "x") + "\n"
+
+
+def many_files(lab, extra):
+    (lab.dir / "environment").write_text("A=".ljust(64 * KIB, "x"))
+    return (f"EnvironmentFile={lab.dir}/environment\n" * 31).ljust(64 * KIB - len(UNIT) + extra, "\n")
+
+
+def many_variables(lab, extra):
+    """Each also costs a byte for every variable that is defined."""
+    return f"Environment=A={'x' * (KIB - 2)}\nExecStart={'${A} ' * (256 + extra)}\n"
+
+
+UNIT = "[Service]\nExecStart=/usr/bin/etcd --name=m --data-dir=/srv/etcd\n"
+
+
+@at_and_past
+@pytest.mark.parametrize("make", [long_line, many_files, many_variables])
+def test_etcds_unit(lab, make, extra):
+    (lab.claim("/srv/etcd") / "member").mkdir(parents=True)
+    unit = lab.claim("/etc/systemd/system/etcd.service")
+    unit.parent.mkdir(exist_ok=True)
+    unit.write_text(UNIT + make(lab, extra))
+    status = discover(lab)
+    assert (list(reasons(status)), "etcd.service" in status.get("discoveryProblem", "")) == (
+        ([], True) if extra else (["etcd.m"], False))

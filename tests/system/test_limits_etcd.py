@@ -71,6 +71,7 @@ def test_members_and_their_urls(lab, etcd):
     assert "one URL too many" in agent.get("/v1/status").text
     advertise(65, 1)
     agent.wait_for(lambda: endpoints(agent)["stale"], "refuse the list")
+    agent.wait_for(lambda: "more than 64 members" in agent.get("/v1/status").text, "say why")
     assert len(endpoints(agent)["urls"]) == 64 * 16 and agent.target(etcd.target)["live"]
 
 

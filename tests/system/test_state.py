@@ -147,7 +147,7 @@ def test_a_save_that_is_stuck_delays_no_verdict_and_no_reload(lab, osd):
     agent = lab.agent(osd, config={"state_dir": disk / "state"})
 
     def reasons():
-        return {target["name"]: target["checks"]["daemon"]["reason"] for target in saved(agent)["targets"]}
+        return {name: reason for name, (_, reason) in times(saved(agent)).items() if name.startswith("osd.")}
 
     def is_stuck():
         return any(proc_status(task.name)["State"][0] == "D" for task in Path(f"/proc/{agent.pid}/task").iterdir())
