@@ -89,7 +89,7 @@ static bool is_new_link(Walk *walk, const LinkedFile *file, const Directory *dir
 }
 
 bool links_count(Walker *walker, const Directory *directory, const char *name, const struct statx *status,
-                 const Incident *incident)
+                 Incident *incident)
 {
     Walk *walk = walker->walk;
     pthread_mutex_lock(&walk->lock);
@@ -97,6 +97,7 @@ bool links_count(Walker *walker, const Directory *directory, const char *name, c
     file->incident.owner = incident->owner;
     if (incident->need > file->incident.need)
         file->incident.need = incident->need;
+    incident->need = file->incident.need;
     if (file->changed_at != stamp_of(status->stx_ctime) || file->links != status->stx_nlink)
         file->incident.fate = FATE_UNSETTLED;
     bool last = file->incident.fate == FATE_LINKED_OUTSIDE && is_new_link(walk, file, directory, name) &&

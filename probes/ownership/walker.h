@@ -106,8 +106,9 @@ void walker_settle(Walker *walker, const Directory *directory, const char *name,
 /* Deals with one entry. For a directory to go into, returns its descriptor and fills `status`; else -1. */
 int walker_visit(Walker *walker, const Directory *directory, Item *item, Need need, struct statx *status);
 
-/* Counts one name of a wrongly owned file that has several. True when that was the last, and it may be changed. */
+/* Counts one name of a wrongly owned file that has several. True when that was the last, and it may be changed.
+ * The incident's need becomes the greatest of the names so far. */
 bool links_count(Walker *walker, const Directory *directory, const char *name, const struct statx *status,
-                 const Incident *incident);
+                 Incident *incident);
 /* Notes the files that were left, and frees the tables. */
 void links_finish(Walker *walker);

@@ -116,6 +116,14 @@ def test_a_directory_left_in_roots_group_does_not_spread_it(lab):
     assert judged(agent, "osd.7") == ("warning", "UnsafeMode")
 
 
+def test_a_file_with_several_names_is_judged_by_the_most_needed(lab):
+    data, agent = osd_directory(lab)
+    marker = make(data / "done")
+    for name in ("fsid", "systemd"):
+        os.link(marker, data / name)
+    assert judged(agent, "osd.7") == ("critical", "WrongOwner")
+
+
 def test_a_dangling_block_and_a_link_to_an_outside_file(lab):
     data, agent = osd_directory(lab)
     outside = make(lab.dir / "outside")
