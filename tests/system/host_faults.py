@@ -173,9 +173,9 @@ class WallClock:
         directory = lab.mkdir("clock")
         self._file, library = directory / "offset", directory / "wall_clock.so"
         run("gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("wall_clock.c"))
-        self.set(0)
+        self._file.write_bytes(bytes(8))
         self.env = {"LD_PRELOAD": library, "WALL_CLOCK_OFFSET": self._file, **asan("verify_asan_link_order=0")}
 
     def set(self, offset):
-        self._file.with_suffix(".new").write_bytes(struct.pack("q", offset))
-        self._file.with_suffix(".new").rename(self._file)
+        with open(self._file, "r+b") as file:
+            file.write(struct.pack("q", offset))
