@@ -65,11 +65,11 @@ FAULTS = (crash, freeze, restart, upgrade, hiccup)
 
 
 def assert_no_successor_is_down(verdicts):
-    """A round ends one process of a daemon, so only the first sign of that can be `Down`."""
+    """A round ends one process of a daemon, so `Down` comes once, and before any word of a new process."""
     ended = set()
     for event in verdicts:
         assert event["reason"] != "Down" or event["target"] not in ended, f"a successor was called down: {verdicts}"
-        if event["reason"] in ("Down", "Starting"):
+        if event["reason"] == "Down" or (event["reason"] == "Starting" and event["message"].startswith("process")):
             ended.add(event["target"])
 
 
