@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 struct HttpClient {
     sd_event *loop;
@@ -14,6 +15,7 @@ struct HttpClient {
     CURL *easy;
     sd_event_source *timer;
     bool busy;
+    Job *lookup; /* of the socket's path; one that is stuck serves later requests too */
     struct curl_slist *headers;
     Buffer body;
     size_t limit;
@@ -108,7 +110,13 @@ static int on_io(UNUSED sd_event_source *source, int fd, uint32_t events, void *
 
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t now, void *userdata)
 {
-    advance(userdata, CURL_SOCKET_TIMEOUT, 0);
+    HttpClient *client = userdata;
+    if (!client->lookup) {
+        advance(client, CURL_SOCKET_TIMEOUT, 0);
+    } else if (client->busy) {
+        client->busy = false;
+        client->done(client->owner, &(HttpReply){.transfer = TRANSFER_PATH_STUCK, .error = "", .body = ""});
+    }
     return 0;
 }
 
@@ -184,6 +192,30 @@ HttpClient *http_new(sd_event *loop, const HttpIdentity *identity, HttpDone *don
     return client;
 }
 
+static void start_transfer(HttpClient *client)
+{
+    curl_multi_add_handle(client->multi, client->easy);
+    /* Sending now saves a turn of the loop. */
+    int running = 0;
+    curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &running);
+    if (running == 0)
+        timer_arm(client->timer, 0);
+}
+
+/* What connect() asks of the filesystem, which libcurl calls on the loop. Any answer will do. */
+static void look_up(void *path)
+{
+    UNUSED int r = access(path, W_OK);
+}
+
+static void looked_up(UNUSED void *path, void *owner)
+{
+    HttpClient *client = owner;
+    client->lookup = NULL;
+    if (client->busy)
+        start_transfer(client);
+}
+
 void http_send(HttpClient *client, const HttpRequest *request)
 {
     CURL *easy = client->easy;
@@ -210,13 +242,16 @@ void http_send(HttpClient *client, const HttpRequest *request)
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers);
     client->limit = request->limit;
     client->busy = true;
-    curl_multi_add_handle(client->multi, easy);
 
-    /* Sending now saves a turn of the loop. */
-    int running = 0;
-    curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &running);
-    if (running == 0)
-        timer_arm(client->timer, 0);
+    static const JobType lookup = {.work = look_up, .done = looked_up, .free = free, .urgent = true};
+    if (!request->socket) {
+        job_abandon(TAKE(client->lookup));
+        start_transfer(client);
+        return;
+    }
+    if (!client->lookup)
+        client->lookup = job_start(request->jobs, &lookup, xstrdup(request->socket), client);
+    timer_arm(client->timer, request->patience);
 }
 
 bool http_busy(const HttpClient *client)
@@ -228,6 +263,7 @@ void http_free(HttpClient *client)
 {
     if (!client)
         return;
+    job_abandon(client->lookup);
     curl_multi_remove_handle(client->multi, client->easy);
     curl_easy_cleanup(client->easy);
     curl_multi_cleanup(client->multi);

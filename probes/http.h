@@ -4,6 +4,7 @@
 
 #include "common/buffer.h"
 #include "common/clock.h"
+#include "common/jobs.h"
 
 typedef struct HttpIdentity {
     Buffer ca, cert, key; /* PEM; each may be empty */
@@ -18,6 +19,8 @@ typedef enum HttpTrust {
 typedef struct HttpRequest {
     const char *url;
     const char *socket; /* a unix socket to dial instead of the URL's host, or NULL */
+    Jobs *jobs;         /* with a socket: to look its path up, which a dead mount never answers */
+    Usec patience;      /* with that */
     const void *body;   /* to POST; it must outlast the request. NULL to GET */
     size_t body_length;
     const Strings *headers; /* whole lines, or NULL */
@@ -32,8 +35,9 @@ typedef enum Transfer {
     TRANSFER_DONE,    /* with any status */
     TRANSFER_REFUSED, /* or unreachable */
     TRANSFER_TIMED_OUT,
-    TRANSFER_FORBIDDEN, /* by this host's kernel */
-    TRANSFER_NOT_SENT,  /* for another cause on our side, such as a name that does not resolve */
+    TRANSFER_FORBIDDEN,  /* by this host's kernel */
+    TRANSFER_NOT_SENT,   /* for another cause on our side, such as a name that does not resolve */
+    TRANSFER_PATH_STUCK, /* the client then holds a thread, which its next request uses again */
     TRANSFER_SERVER_UNTRUSTED,
     TRANSFER_CLIENT_UNTRUSTED,
     TRANSFER_NOT_TLS,

@@ -6,7 +6,7 @@
 #include "probes/etcd/reply.h"
 #include "probes/etcd/url.h"
 
-void etcd_call(HttpClient *client, const Call *call)
+void etcd_call(const ProbeHost *host, HttpClient *client, const Call *call)
 {
     static const char empty_message[5] = {0};
     /* RangeRequest{key: "\0", serializable: true, count_only: true}, after gRPC's flag byte and length. */
@@ -43,6 +43,8 @@ void etcd_call(HttpClient *client, const Call *call)
     }
     http_send(client, &(HttpRequest){.url = address,
                                      .socket = url.socket,
+                                     .jobs = host->jobs,
+                                     .patience = host->settings->timeout / 2,
                                      .body = body,
                                      .body_length = length,
                                      .headers = &headers,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probes/http.h"
+#include "probes/probe.h"
 
 /* Over gRPC it counts one key, from the member's own copy. */
 #define GRPC_RANGE_PATH "/etcdserverpb.KV/Range"
@@ -18,4 +19,4 @@ typedef struct Call {
     Usec timeout;
 } Call;
 
-void etcd_call(HttpClient *client, const Call *call);
+void etcd_call(const ProbeHost *host, HttpClient *client, const Call *call);

@@ -135,7 +135,7 @@ static void on_failed_transfer(Prober *prober, const HttpReply *reply)
         Verdict why = etcd_judge_transfer(reply, &host->target->place);
         if (why.reason == REASON_BAD_REPLY)
             prober_conclude(prober, CONTACT_ANSWERED, why);
-        else if (transfer == TRANSFER_NOT_SENT || transfer == TRANSFER_FORBIDDEN)
+        else if (transfer == TRANSFER_NOT_SENT || transfer == TRANSFER_FORBIDDEN || transfer == TRANSFER_PATH_STUCK)
             prober_conclude(prober, CONTACT_BLIND, why);
         else
             cycle_reject(prober, why);

@@ -104,6 +104,8 @@ Verdict etcd_judge_transfer(const HttpReply *reply, const Place *place)
         return verdict(REASON_PERMISSION_DENIED, "this host forbids connecting to %s: run storvigil as root", url);
     case TRANSFER_NOT_SENT:
         return verdict(REASON_PROBE_REJECTED, "cannot dial %s: check url (%s)", url, reply->error);
+    case TRANSFER_PATH_STUCK:
+        return verdict(REASON_STALE, "looking up %s is stuck: look for a frozen disk or mount", url);
     case TRANSFER_SERVER_UNTRUSTED:
         return verdict(REASON_PROBE_REJECTED,
                        "cannot verify %s%s%s: set ca_file to the CA that signed its certificate, and url to a name "

@@ -118,13 +118,14 @@ static void ask(Peer *peer)
     if (!peer->client)
         peer->client = http_new(peers->host->loop, &peers->credentials->tls, on_reply, peer);
     /* The address is whatever that member advertises, so only a verified server gets the token. */
-    etcd_call(peer->client, &(Call){.url = url.text,
-                                    .path = paths[peer->way],
-                                    .body = peer->way == WAY_GATEWAY ? "{}" : NULL,
-                                    .grpc = peer->way == WAY_GRPC,
-                                    .anonymous = peers->credentials->nameless,
-                                    .token = peer->way != WAY_METRICS && url.tls ? *peers->token : NULL,
-                                    .timeout = timeout});
+    etcd_call(peers->host, peer->client,
+              &(Call){.url = url.text,
+                      .path = paths[peer->way],
+                      .body = peer->way == WAY_GATEWAY ? "{}" : NULL,
+                      .grpc = peer->way == WAY_GRPC,
+                      .anonymous = peers->credentials->nameless,
+                      .token = peer->way != WAY_METRICS && url.tls ? *peers->token : NULL,
+                      .timeout = timeout});
 }
 
 static void try_next_url(Peer *peer, Truth otherwise, Usec pause)

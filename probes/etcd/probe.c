@@ -26,7 +26,7 @@ void prober_call(const Prober *prober, HttpClient *client, Call call)
     EtcdUrl url;
     etcd_url_parse(call.url, &url);
     call.any_name = url.loopback && !(entry && entry->place.at[PLACE_URL]);
-    etcd_call(client, &call);
+    etcd_call(prober->host, client, &call);
 }
 
 void prober_forget_session(Prober *prober)
@@ -44,6 +44,13 @@ static void tell(Prober *prober, Contact contact, const Verdict *verdict)
     prober->host->concluded(prober->host, &prober->last);
 }
 
+/* Each new client would leave another thread on a dead mount. */
+static void release_aside(Prober *prober)
+{
+    if (!http_busy(prober->aside) && !prober->aside_stuck)
+        http_free(TAKE(prober->aside));
+}
+
 static void on_aside(void *owner, const HttpReply *reply)
 {
     Prober *prober = owner;
@@ -51,7 +58,7 @@ static void on_aside(void *owner, const HttpReply *reply)
     bool read = reply->transfer == TRANSFER_DONE && etcd_parse_metrics(reply->body, &metrics) == 0;
     /* A member that is starting opens its metrics port a little after its client port. */
     if (!read && prober->aside_on_metrics_port && reply->transfer != TRANSFER_TIMED_OUT &&
-        (prober->session.answered || reply->transfer != TRANSFER_REFUSED))
+        reply->transfer != TRANSFER_PATH_STUCK && (prober->session.answered || reply->transfer != TRANSFER_REFUSED))
         prober->session.metrics_port_bad = true;
     if (read && metrics.db_quota)
         prober->host->target->report.db_quota = metrics.db_quota;
@@ -67,8 +74,9 @@ static void on_aside(void *owner, const HttpReply *reply)
         prober->host->target->report.membership.stale |= !metrics.has_leader;
         tell(prober, CONTACT_ANSWERED, &prober->explanation);
     }
+    prober->aside_stuck = reply->transfer == TRANSFER_PATH_STUCK;
     if (!waiting)
-        http_free(TAKE(prober->aside));
+        release_aside(prober);
     prober->host->reported(prober->host);
 }
 
@@ -97,8 +105,7 @@ void prober_conclude(Prober *prober, Contact contact, Verdict verdict)
     prober->step = STEP_IDLE;
     prober->explained_at = 0;
     timer_disarm(prober->timer);
-    if (!http_busy(prober->aside))
-        http_free(TAKE(prober->aside));
+    release_aside(prober);
 
     Usec since = prober->troubled_since ? prober->troubled_since : prober->cycle.started;
     bool hold =

@@ -78,7 +78,7 @@ typedef struct Prober {
     Outcome last;
     Usec troubled_since;
     Verdict explanation; /* of the client port's silence */
-    bool aside_on_metrics_port;
+    bool aside_on_metrics_port, aside_stuck;
     Usec explained_at, aside_at, conditions_at;
 
     Job *wal_job;

@@ -4,7 +4,8 @@ import time
 
 import pytest
 from etcd_tools import ScriptedEtcd, checked, enable_auth, health_of, use_config_file, wait_condition, wait_endpoints
-from lab import etcd_version, free_port, holds, wait_until
+from host_faults import hanging
+from lab import etcd_version, free_port, holds, proc_status, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -102,14 +103,31 @@ def test_ipv6_urls_are_canonical(lab):
     wait_endpoints(agent, [member])
 
 
-def test_a_unix_socket_is_found_in_etcds_directory(lab):
+def on_a_unix_socket(lab):
     member, home = lab.etcd(start=False, uid=0)[0], lab.mkdir("home")
     member.flags |= {"listen-client-urls": "unix://etcd:1", "advertise-client-urls": "unix://etcd:1"}
     member.wrapper = ["env", f"--chdir={home}"]
-    member.start(wait=False)
+    return member.start(wait=False), home
+
+
+def test_a_unix_socket_is_found_in_etcds_directory(lab):
+    member, home = on_a_unix_socket(lab)
     agent = agent_for(lab, member, url=None)
     agent.wait_reason(member.target, "daemon", "Healthy")
     assert f"unix://{home}/etcd:1" in agent.get("/v1/status").text
+
+
+def test_a_dead_mount_over_the_socket_stalls_no_other_target(lab):
+    (member, home), other = on_a_unix_socket(lab), lab.own(ScriptedEtcd())
+    entries = [{"name": "m0", "url": f"unix://{home}/etcd:1"}, *other.agent_config()["etcd"]]
+    with hanging(home):
+        agent = lab.agent(config={"etcd": entries, "hung_after": "1s"})
+        agent.wait_reason(other.target, "daemon", "Healthy")
+        agent.wait_reason(member.target, "daemon", "Stale", message="mount")
+        threads = int(proc_status(agent.pid)["Threads"])
+        assert not agent.reasons_during(4, member.target) & {"Hung", "Down"}
+        wait_until(lambda: int(proc_status(agent.pid)["Threads"]) <= threads + 2, "no pile of threads", timeout=10)
+    agent.wait_reason(member.target, "daemon", "Healthy")
 
 
 def split_ports(cluster):
