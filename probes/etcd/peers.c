@@ -39,12 +39,17 @@ static Membership *members_of(const Peers *peers)
     return &peers->host->target->report.membership;
 }
 
-static Member *member_of(const Peer *peer)
+static Member *find_member(const Peers *peers, const char *id)
 {
-    EACH (member, members_of(peer->peers))
-        if (text_equal(member->id, peer->id))
+    EACH (member, members_of(peers))
+        if (text_equal(member->id, id))
             return member;
     return NULL;
+}
+
+static Member *member_of(const Peer *peer)
+{
+    return find_member(peer->peers, peer->id);
 }
 
 static unsigned retries_of(const ProbeHost *host)
@@ -62,7 +67,9 @@ bool peers_are_asked(const ProbeHost *host)
 
 static bool can_ask(const Peers *peers, const Member *member)
 {
-    return member && !member->self && member->urls.count > 0 && peers_are_asked(peers->host);
+    /* A damaged list may have an ID twice, and a peer stands for the first. */
+    return member && !member->self && member->urls.count > 0 && peers_are_asked(peers->host) &&
+           find_member(peers, member->id) == member;
 }
 
 /* The one that the local member names. */

@@ -108,6 +108,15 @@ def test_large_ids_stay_exact_and_bad_urls_are_reported(lab, scripted):
     agent.wait_reason(scripted.target, "daemon", "Alarm", message="CORRUPT on member ffffffffffffffff")
 
 
+def test_a_member_that_is_listed_twice_is_asked_by_its_first_entry(lab, scripted):
+    other = lab.own(ScriptedEtcd())
+    scripted.replies["/v3/cluster/member/list"]["members"] += [
+        {"ID": "7", "name": "x"}, {"ID": "7", "name": "x", "clientURLs": [other.url]}]
+    agent = lab.agent(scripted)
+    agent.wait_reason(scripted.target, "daemon", "Healthy")
+    assert agent.reasons_during(1, scripted.target) == {"Healthy"} and not other.requests
+
+
 def test_a_lost_leader_is_no_verdict_until_the_timeout(lab, scripted):
     agent = lab.agent(scripted, config={"timeout": "60s"})
     agent.wait_reason(scripted.target, "daemon", "Healthy")
