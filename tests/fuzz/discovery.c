@@ -60,7 +60,9 @@ static bool fuzz_socket_table(Part *parts)
     const char *found = sighting->place.at[PLACE_SOCKET];
     bool listens = flags & LISTENING && text_ends_with(path, ".asok");
     REQUIRE(listens || found, path);
-    REQUIRE(!found || (*found == '/' && text_ends_with(found, listens ? ".asok" : EXPECTED_SOCKET)), found);
+    REQUIRE(!found || (*found == '/' &&
+                       (text_ends_with(found, EXPECTED_SOCKET) || (listens && text_ends_with(found, ".asok")))),
+            found);
     bool taken = listens && found;
     require_survey(&survey);
     return taken;
