@@ -7,9 +7,9 @@
 
 #include "common/file.h"
 #include "probes/ceph/address.h"
+#include "probes/host/crashes.h"
 #include "probes/host/device.h"
 #include "probes/host/memory.h"
-#include "probes/host/space.h"
 #include "probes/mounts.h"
 #include "probes/ownership/glance.h"
 #include "tests/fuzz/fuzz.h"
