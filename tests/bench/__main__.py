@@ -1,4 +1,4 @@
-"""Runs the rows and prints one Markdown table."""
+"""Runs the rows and prints Markdown tables."""
 import argparse
 import importlib
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab import Lab, etcd_version, run, storvigil
 
-from .frame import ROWS, Bench
+from .frame import ROWS, Bench, Table
 from .measure import hardware
 
 HEADINGS = ["Job", "storvigil", "Beside", "Times better", "Target", ""]
@@ -33,7 +33,7 @@ def main():
     for name in set(chosen) - set(ROWS):
         parser.error(f"no row {name}; there are: {', '.join(ROWS)}")
 
-    table, status = [HEADINGS, ["---"] * len(HEADINGS)], 0
+    table, others, status = [], [], 0
     with Lab() as shared:
         bench = Bench(shared)
         for name in chosen:
@@ -41,13 +41,15 @@ def main():
             try:
                 with Lab() as bench.lab:
                     for result in ROWS[name](bench):
-                        table.append(result.cells())
+                        if isinstance(result, Table):
+                            others.append(result)
+                        else:
+                            table.append(result.cells())
             except Exception:  # the other rows are still worth having
                 traceback.print_exc()
                 table.append([name, "**failed to run**", "", "", "", ""])
                 status = 1
-    print("\n".join(f"| {' | '.join(cells)} |" for cells in table))
-    print(f"\n{_setting()}")
+    print(*([Table(HEADINGS, table)] if table else []), *others, _setting(), sep="\n\n")
     return status
 
 

@@ -10,7 +10,7 @@ UNITS = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "B": ((1 << 30, "GiB"), (
 
 
 def row(function):
-    """Registers a generator of Figures and Comparisons under the function's name. It takes a Bench."""
+    """Registers a generator of Figures, Comparisons and Tables under the function's name. It takes a Bench."""
     name = function.__name__.replace("_", "-")
     assert name not in ROWS, f"two rows are called {name}"
     ROWS[name] = function
@@ -58,6 +58,17 @@ class Comparison:
         target = ["", ""] if self.target is None else [show(self.target, "x"), _verdict(ratio >= self.target)]
         return [self.job, show(self.value, self.unit), f"{self.peer}: {show(self.peer_value, self.unit)}",
                 show(ratio, "x"), *target]
+
+
+@dataclasses.dataclass
+class Table:
+    """Figures that are printed apart from the main table."""
+    headings: list
+    rows: list
+
+    def __str__(self):
+        lines = [self.headings, ["---"] * len(self.headings), *self.rows]
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 class Bench:

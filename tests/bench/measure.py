@@ -1,5 +1,6 @@
 """Instruments."""
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -30,14 +31,19 @@ def time_command(*command, kit=None, runs=None, prepare=None, check=True):
     return Timing(result["median"], result["user"] + result["system"])
 
 
+def take_turns(*measures, best=min, rounds=3):
+    """The best round of each function. They take turns, so that a noisy moment costs all alike."""
+    return [best(figures) for figures in zip(*([measure() for measure in measures] for _ in range(rounds)))]
+
+
 def requests_per_second(*urls, rounds=3, seconds=2, headers=()):
-    """The best round of `wrk -t1 -c16` for each URL. They take turns, so that a noisy moment costs all alike."""
+    """The best round of `wrk -t1 -c16` for each URL."""
     def once(url):
         output = run("wrk", "-t1", "-c16", f"-d{seconds}s", *(f"-H{header}" for header in headers), url).stdout
         assert "Non-2xx" not in output and "Socket errors" not in output, output
         return float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
 
-    return [max(figures) for figures in zip(*([once(url) for url in urls] for _ in range(rounds)))]
+    return take_turns(*(functools.partial(once, url) for url in urls), best=max, rounds=rounds)
 
 
 def cpu_seconds(pid):

@@ -3,9 +3,9 @@ import random
 import signal
 import time
 
-from lab import binary, free_port, listening, record, release, wait_until
+from lab import as_user, binary, free_port, listening, record, release, run, wait_until
 
-from . import Comparison, Figure, cpu_share, pss, requests_per_second, row, time_command
+from . import Comparison, Figure, cpu_share, pss, requests_per_second, row, take_turns, time_command
 from .frame import show
 
 ROOK_PERIOD = 10
@@ -18,6 +18,19 @@ http {{
     scgi_temp_path {dir};
     server {{ listen 127.0.0.1:{port}; location / {{ return 200 "ok\\n"; }} }}
 }}
+"""
+# Connects as fast as it can to a socket or a port, sends half a request, and keeps the last 2,000 connections.
+CROWD = """
+import collections, contextlib, itertools, resource, socket, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+where, held = sys.argv[1], collections.deque(maxlen=2000)
+for count in itertools.count():
+    held.append(socket.socket(socket.AF_INET if where.isdigit() else socket.AF_UNIX))
+    with contextlib.suppress(OSError):
+        held[-1].connect(("127.0.0.1", int(where)) if where.isdigit() else where)
+        held[-1].send(b"GET /livez HT")
+    if count == held.maxlen:
+        print("full", flush=True)
 """
 
 
@@ -51,9 +64,26 @@ def hook(bench):
     agent = bench.agent()
     # `live` also passes when there is no answer, which would be quick and mean nothing.
     agent.hook("ready", "osd.0", code=0)
-    ours = time_command(binary("storvigil-probe"), "--socket", agent.socket, "live", "osd.0")
-    yield Comparison("One liveness hook", ours.wall, "s", "`ceph --admin-daemon … status`",
-                     rook_probe(bench.ceph["osd.0"]).wall, 150)
+    ours, theirs = take_turns(
+        lambda: time_command(binary("storvigil-probe"), "--socket", agent.socket, "live", "osd.0").wall,
+        lambda: rook_probe(bench.ceph["osd.0"]).wall)
+    yield Comparison("One liveness hook", ours, "s", "`ceph --admin-daemon … status`", theirs, 150)
+
+
+@row
+def crowd(bench):
+    agent, times = bench.agent(), []
+    crowds = [bench.lab.spawn("python3", "-c", CROWD, where, wrapper=as_user(1000))
+              for where in (agent.socket, str(agent.port))]
+    for process in crowds:
+        process.wait_for(process.log, "fill a pool")
+    for _ in range(500):
+        start = time.monotonic()
+        result = run(binary("storvigil-probe"), "--socket", agent.socket, "live", "osd.0")
+        times.append(time.monotonic() - start)
+        assert "Healthy" in result.stdout, result.stderr
+    assert all(process.running for process in crowds)
+    yield Figure("Root's hook while another user floods both pools, worst of 500", max(times), "s", 0.8)
 
 
 @row
@@ -117,9 +147,9 @@ def freeze(bench):
 def check(bench):
     agent = bench.agent(start=False)
     assert len(agent.cli_json("check", code=0)["targets"]) == 8
-    ours = time_command(binary(), "check", "--config", agent.config_file)
-    yield Comparison("`storvigil check`, whole node", ours.wall, "s", "one `ceph --admin-daemon` call",
-                     rook_probe(bench.ceph["osd.0"]).wall, 3)
+    ours, theirs = take_turns(lambda: time_command(binary(), "check", "--config", agent.config_file).wall,
+                              lambda: rook_probe(bench.ceph["osd.0"]).wall)
+    yield Comparison("`storvigil check`, whole node", ours, "s", "one `ceph --admin-daemon` call", theirs, 3)
 
 
 def replay_osds(lab, osd, numbers):

@@ -1,9 +1,9 @@
-"""Every route and command at 1, 20 and 200 targets. The figure is for 200, and the others stand beside it."""
+"""Every route and command at 1, 20 and 200 targets."""
 import collections
 
 from lab import binary
 
-from . import Figure, requests_per_second, row, time_command
+from . import Table, requests_per_second, row, time_command
 from .frame import show
 from .rows_agent import replay_osds
 
@@ -15,8 +15,8 @@ COMMANDS = (("status",), ("check",), ("check", OSD), ("wait",), ("config",), ("e
             ("safe-to-stop",), ("reload",), ("maintenance", "off"), ("chown", "--dry-run", OSD))
 
 
-def _listed(values, unit):
-    return ", ".join(show(value, unit) for value in values)
+def _rows(figures, unit):
+    return [[f"`{what}`", *(show(value, unit) for value in values)] for what, values in figures]
 
 
 @row
@@ -39,9 +39,7 @@ def interfaces(bench):
             secure[route] += requests_per_second(agent.url.replace("http:", "https:") + route, rounds=1, seconds=1)
         agent.stop()
 
-    for route in ROUTES:
-        yield Figure(f"`{route}`, 200 targets", plain[route][-1], "/s", beside=(
-            f"1 and 20: {_listed(plain[route][:-1], '/s')}; over TLS: {_listed(secure[route], '/s')}"))
-    for command, values in times.items():
-        yield Figure(f"`{' '.join(command)}`, 200 targets", values[-1], "s",
-                     beside=f"1 and 20: {_listed(values[:-1], 's')}")
+    sizes = ["1 target", *map(str, COUNTS[1:])]
+    yield Table(["Route", *sizes, *(f"TLS, {count}" for count in COUNTS)],
+                _rows(((route, plain[route] + secure[route]) for route in ROUTES), "/s"))
+    yield Table(["Command", *sizes], _rows(((" ".join(command), values) for command, values in times.items()), "s"))

@@ -6,12 +6,12 @@ import time
 
 from lab import Lab, binary, etcd_version, release, request, run, storvigil
 
-from .frame import show
+from .frame import Table, show
 from .kubelet import Record, Timings, follow
 from .measure import hardware
 from .truth_faults import ceph_faults, etcd_faults
 
-HORIZON = 360  # longer than every probe's patience, but for Rook's two hours at an OSD's start
+HORIZON = 420  # longer than every probe's patience, but for Rook's two hours at an OSD's start
 
 ROOK_LIVE, ROOK_START = Timings(10, 5, 3), Timings(10, 5, 720, delay=10)
 KUBEADM_LIVE, KUBEADM_START, KUBEADM_READY = Timings(10, 15, 8), Timings(10, 15, 24, delay=10), Timings(1, 15)
@@ -59,7 +59,7 @@ def _reasons(events, fault):
 
 
 def _table(results, events):
-    rows = [["Fault", "A restart helps", *COLUMNS], ["---"] * (2 + len(COLUMNS))]
+    rows = []
     for fault, records in results:
         records["storvigil"] = Record(records["verdict"].noticed, records["storvigil"].restarted)
         rows.append([fault.what, "yes" if fault.restart_helps else "no",
@@ -71,7 +71,7 @@ def _table(results, events):
         tallies = ([counts(fault, records[column]) for fault, records in results if column in records]
                    for column in COLUMNS)
         rows.append([f"**{heading}**", "", *(f"{sum(tally)} of {len(tally)}" for tally in tallies)])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    return Table(["Fault", "A restart helps", *COLUMNS], rows)
 
 
 def _begin(fault, agent, pool):

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from lab import Layout, in_parallel, wait_until
-from system.etcd_tools import background, delayed
+from system.etcd_tools import background, delayed, start_deadlockable
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_ALL = 17, 0x4206, 0x4207, 0x40000000
 
@@ -84,6 +84,9 @@ def etcd_faults(lab):
         on_etcd("stalled fsync", lambda member: _stall(lab, member, "fdatasync", "put", "key", "value")),
         on_etcd("defragmentation", lambda member: _stall(lab, member, "/^rename", "defrag"))]
     in_parallel(lambda fault: fault.daemon.cluster.start(), faults)
+    deadlocked = on_etcd("deadlock, timers running", lambda member: deadlock(), restart_helps=True)
+    deadlock = start_deadlockable(lab, deadlocked.daemon)
+    faults.insert(2, deadlocked)
     for member in (member for fault in faults if fault.starts for member in fault.daemon.cluster):
         member.kill()
     return faults
