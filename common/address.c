@@ -35,6 +35,12 @@ bool socket_address_parse(const char *text, unsigned default_port, SocketAddress
     return inet_pton(AF_INET, host, &ret->v4.sin_addr) == 1;
 }
 
+bool unix_address(const char *path, struct sockaddr_un *ret)
+{
+    *ret = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return memccpy(ret->sun_path, path, '\0', sizeof(ret->sun_path)) != NULL;
+}
+
 bool address_parse(const char *text, unsigned default_port, Address *ret)
 {
     SocketAddress binary;

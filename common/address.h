@@ -1,8 +1,9 @@
-/* Numeric IP addresses with a port. Nothing here resolves a name. */
+/* Numeric IP addresses with a port, and those of unix sockets. Nothing here resolves a name. */
 #pragma once
 
 #include <netinet/in.h>
 #include <stdbool.h>
+#include <sys/un.h>
 
 typedef struct Address {
     char host[INET6_ADDRSTRLEN + 2]; /* canonical, with brackets around an IPv6 address */
@@ -23,3 +24,4 @@ typedef union SocketAddress {
 
 /* The same forms, for bind() and connect(). */
 bool socket_address_parse(const char *text, unsigned default_port, SocketAddress *ret);
+bool unix_address(const char *path, struct sockaddr_un *ret); /* false if the path is too long */

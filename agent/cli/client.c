@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "agent/cli/command.h"
+#include "agent/hook/dial.h"
 #include "agent/hook/socket_path.h"
 #include "common/file.h"
 
@@ -33,6 +33,18 @@ static void keep(Client *client, Snapshot *snapshot, bool from_agent)
         client->condition = xasprintf("If-None-Match: %s", etag->value);
 }
 
+/* libcurl gives up on a full queue, so that is waited out with a connection of our own. */
+static int perform(Client *client, Usec deadline, Snapshot **ret, Error *error)
+{
+    CURLcode result;
+    while ((result = curl_easy_perform(client->fetch.curl)) == CURLE_COULDNT_CONNECT) {
+        AUTO_CLOSE int fd = dial_agent(socket_path(client), deadline);
+        if (fd < 0)
+            return error_set(error, fd, "%s", errno_text(fd));
+    }
+    return fetch_finish(&client->fetch, result, ret, error);
+}
+
 int client_ask(Client *client, Usec hold, Usec timeout, Error *error)
 {
     struct curl_slist header = {.data = client->condition};
@@ -46,7 +58,7 @@ int client_ask(Client *client, Usec hold, Usec timeout, Error *error)
 
     Snapshot *snapshot = NULL;
     Usec asked = clock_monotonic();
-    int r = fetch_finish(&client->fetch, curl_easy_perform(curl), &snapshot, error);
+    int r = perform(client, asked + timeout, &snapshot, error);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
     if (r == FETCH_UNCHANGED && holds) {
         /* An agent with too many waiting requests answers at once. */
@@ -94,12 +106,11 @@ int client_await(Client *client, Shown *shown, const void *data, Error *error)
 
 int client_peer(const Client *client, pid_t *ret, Error *error)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    TEXT_COPY(address.sun_path, socket_path(client));
     struct ucred peer = {0};
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+    AUTO_CLOSE int fd = dial_agent(socket_path(client), clock_monotonic() + AGENT_PATIENCE);
+    if (fd < 0)
+        return explain(client, fd, errno_text(fd), error);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
         return explain(client, -errno, errno_text(errno), error);
     *ret = peer.pid;
     return 0;

@@ -4,7 +4,6 @@
 #include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "agent/hook/socket_path.h"
 #include "common/address.h"
@@ -12,6 +11,8 @@
 #include "common/log.h"
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+/* A hook waits behind all of these, and another user can keep the queue full. */
+#define UNIX_BACKLOG 128
 
 static void set_option(int fd, int level, int option, bool on)
 {
@@ -87,10 +88,9 @@ static int remove_dead_socket(const struct sockaddr_un *address)
 static int listen_unix(Listener *listener)
 {
     const char *path = listener->address;
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof(address.sun_path))
+    struct sockaddr_un address;
+    if (!unix_address(path, &address))
         return -ENAMETOOLONG;
-    memcpy(address.sun_path, path, strlen(path));
 
     AUTO_FREE char *copy = xstrdup(path);
     const char *directory = dirname(copy);
@@ -102,7 +102,7 @@ static int listen_unix(Listener *listener)
     listener->fd = socket(AF_UNIX, STREAM, 0);
     if (listener->fd < 0 || bind(listener->fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         lstat(path, &listener->file) < 0 || fchmodat(AT_FDCWD, path, 0666, AT_SYMLINK_NOFOLLOW) < 0 ||
-        listen(listener->fd, SOMAXCONN) < 0)
+        listen(listener->fd, UNIX_BACKLOG) < 0)
         return -errno;
     return 0;
 }

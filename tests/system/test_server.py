@@ -183,6 +183,22 @@ def test_a_crowd_costs_only_its_own_connections(agent):
     wait_until(lambda: descriptors(pid) <= at_rest, "the connections to close")
 
 
+def test_few_connections_can_queue_ahead_of_a_hook(lab, agent):
+    pid = agent.server_pid()
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: proc_status(pid)["State"].startswith("T"), "the server to stop")
+    crowd = [lab.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK))
+             for _ in range(200)]
+    assert [connection.connect_ex(str(agent.socket)) for connection in crowd].count(0) == 129
+    hook = lab.spawn("storvigil-probe", "--socket", agent.socket, "--timeout", "1m", "live", "osd.1")
+    status = lab.spawn("storvigil", "status", "--config", agent.config_file)
+    holds(lambda: hook.running and status.running, 0.5)
+    os.kill(pid, signal.SIGCONT)
+    hook.wait()
+    status.wait()
+    assert "Down" in hook.log() and "no process" in status.log()
+
+
 def test_root_keeps_its_place_among_many_accounts(lab, agent):
     roots = [lab.enter_context(connect(agent, unix=True)) for _ in range(5)]
     for connection in roots:
