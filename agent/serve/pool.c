@@ -23,8 +23,8 @@ typedef struct Client {
 } Client;
 
 typedef struct Connection {
+    Call call; /* first, for site_laggard() */
     Pool *pool;
-    struct MHD_Connection *handle;
     int fd;
     Client *client; /* NULL once it has lost its place */
     Credentials *credentials;
@@ -32,7 +32,6 @@ typedef struct Connection {
     bool in_request;
     bool last_request;
     size_t body_length;
-    Poll poll;
     bool suspended;
     sd_event_source *hangup_source; /* libmicrohttpd does not watch a suspended connection */
     TAILQ_ENTRY(Connection) link;
@@ -71,7 +70,7 @@ static void resume(Connection *connection)
     connection->pool->polls--;
     connection->hangup_source = sd_event_source_disable_unref(connection->hangup_source);
     set_deadline(connection, clock_monotonic(), REPLY_TIME);
-    MHD_resume_connection(connection->handle);
+    MHD_resume_connection(connection->call.connection);
     timer_arm_within(connection->pool->run_timer, 0);
 }
 
@@ -107,6 +106,7 @@ static void drop(Connection *connection)
         connection->last_request = true;
         connection->deadline = UINT64_MAX;
     }
+    reader_release(&connection->call.reader);
     give_up_place(connection);
 }
 
@@ -161,7 +161,6 @@ static Connection *connection_new(Pool *pool, struct MHD_Connection *handle)
 {
     Connection *connection = NEW(Connection);
     *connection = (Connection){.pool = pool,
-                               .handle = handle,
                                .fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
                                .credentials = credentials_ref(pool->credentials)};
     connection->client = find_client(connection);
@@ -208,8 +207,8 @@ static void suspend(Connection *connection, Usec now)
     pool->polls++;
     /* Should this fail, the deadline still ends the wait. */
     sd_event_add_io(pool->loop, &connection->hangup_source, connection->fd, EPOLLRDHUP, on_hangup, connection);
-    set_deadline(connection, now, connection->poll.until - now);
-    MHD_suspend_connection(connection->handle);
+    set_deadline(connection, now, connection->call.until - now);
+    MHD_suspend_connection(connection->call.connection);
 }
 
 static enum MHD_Result on_request(void *userdata, struct MHD_Connection *handle, const char *path, const char *method,
@@ -224,7 +223,7 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *handle,
         *context = connection = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         connection->in_request = true;
         connection->body_length = 0;
-        connection->poll = (Poll){0};
+        connection->call = (Call){.connection = handle};
         set_deadline(connection, now, REPLY_TIME);
         TAILQ_REMOVE(&pool->connections, connection, link);
         TAILQ_INSERT_TAIL(&pool->connections, connection, link);
@@ -237,10 +236,12 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *handle,
     }
 
     if (connection->last_request)
-        connection->poll.until = now;
+        connection->call.until = now;
     /* A client's polls leave room for its other requests. */
-    connection->poll.crowded = connection->client && connection->client->polls >= pool->capacity * 3 / 4;
-    int r = site_answer(pool->site, handle, method, path, now, &connection->poll);
+    connection->call.crowded = connection->client && connection->client->polls >= pool->capacity * 3 / 4;
+    int r = site_answer(pool->site, &connection->call, method, path, now);
+    for (Call *laggard; (laggard = site_laggard(pool->site));)
+        drop((Connection *)laggard);
     if (r == -EAGAIN)
         suspend(connection, now);
     return r == 0 || r == -EAGAIN ? MHD_YES : MHD_NO;
@@ -252,6 +253,7 @@ static void on_request_end(UNUSED void *userdata, UNUSED struct MHD_Connection *
     Connection *connection = *context;
     if (!connection)
         return;
+    reader_release(&connection->call.reader);
     connection->in_request = false;
     set_deadline(connection, clock_monotonic(), IDLE_TIME);
     if (connection->last_request)
@@ -405,7 +407,7 @@ void pool_review_polls(Pool *pool)
     uint64_t version = site_version(pool->site, clock_monotonic());
     Connection *connection;
     TAILQ_FOREACH (connection, &pool->connections, link)
-        if (connection->poll.version != version)
+        if (connection->call.version != version)
             resume(connection);
 }
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <search.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,12 +11,6 @@
 /* Paths alone are as many as the targets, but clients can make up any number of queries. */
 #define CACHED_QUERIES 32
 
-typedef struct Page {
-    char *key;
-    unsigned status;
-    struct MHD_Response *response;
-} Page;
-
 struct Site {
     Message messages[MESSAGE_KINDS];
     Snapshot *snapshot;
@@ -25,39 +18,28 @@ struct Site {
     Usec view_ends; /* 0 until the status has been parsed */
     uint64_t version;
     char tag[2 * FIGURE_SIZE];
-    void *pages; /* a tsearch() tree */
+    Shelf *shelf;
     size_t cached_queries;
 };
 
-static int compare_pages(const void *a, const void *b)
-{
-    return strcmp(((const Page *)a)->key, ((const Page *)b)->key);
-}
-
-static void page_free(void *pointer)
-{
-    Page *page = pointer;
-    MHD_destroy_response(page->response);
-    free(page->key);
-    free(page);
-}
-
 static void forget_pages(Site *site)
 {
-    tdestroy(TAKE(site->pages), page_free);
+    shelf_forget(site->shelf);
     site->cached_queries = 0;
 }
 
 Site *site_new(void)
 {
-    return NEW(Site);
+    Site *site = NEW(Site);
+    site->shelf = shelf_new();
+    return site;
 }
 
 void site_free(Site *site)
 {
     if (!site)
         return;
-    forget_pages(site);
+    shelf_free(site->shelf);
     snapshot_free(site->snapshot);
     for (MessageKind kind = 0; kind < MESSAGE_KINDS; kind++)
         free(site->messages[kind].body);
@@ -115,46 +97,14 @@ uint64_t site_version(Site *site, Usec now)
     return site->version;
 }
 
-static void add_header(struct MHD_Response *response, const char *name, const char *value)
+static int refuse(Site *site, Call *call, Reply *refusal)
 {
-    if (value && MHD_add_response_header(response, name, value) != MHD_YES)
-        abort();
+    return page_send(shelf_add(site->shelf, NULL, refusal), false, call->connection, &call->reader);
 }
 
-/* Takes over the reply's body. */
-static Page *page_new(const char *key, Reply *reply)
+static const char *header(const Call *call, const char *name)
 {
-    size_t length = reply->body.length;
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(length, buffer_take(&reply->body), MHD_RESPMEM_MUST_FREE);
-    if (!response)
-        abort();
-    add_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->content_type);
-    add_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
-    add_header(response, "X-Content-Type-Options", "nosniff");
-    for (size_t i = 0; i < reply->header_count; i++)
-        add_header(response, reply->headers[i].name, reply->headers[i].value);
-    Page *page = NEW(Page);
-    *page = (Page){xstrdup(key), reply->status, response};
-    return page;
-}
-
-static int queue(struct MHD_Connection *connection, unsigned status, const Page *page)
-{
-    return MHD_queue_response(connection, status, page->response) == MHD_YES ? 0 : -EIO;
-}
-
-static int queue_once(struct MHD_Connection *connection, Reply *reply)
-{
-    Page *page = page_new(NULL, reply);
-    int r = queue(connection, page->status, page);
-    page_free(page);
-    return r;
-}
-
-static const char *header(struct MHD_Connection *connection, const char *name)
-{
-    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+    return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
 static enum MHD_Result on_parameter(void *request, UNUSED enum MHD_ValueKind kind, const char *name, const char *value)
@@ -186,63 +136,62 @@ static void render(const Site *site, const Request *request, bool gzip, Reply *r
     }
 }
 
-/* A 304 is the page too: libmicrohttpd then sends its headers, with the right length, and no body. */
-static int queue_page(Site *site, struct MHD_Connection *connection, const Request *request, bool unchanged)
+static int send_page(Site *site, Call *call, const Request *request, bool unchanged)
 {
-    bool gzip =
-        request->route->flags & ROUTE_COMPRESSED && accepts_gzip(header(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+    bool gzip = request->route->flags & ROUTE_COMPRESSED && accepts_gzip(header(call, MHD_HTTP_HEADER_ACCEPT_ENCODING));
     AUTO_BUFFER Buffer query = {0};
     write_key(request, gzip, &query);
-    Page wanted = {.key = query.data ? query.data : (char *)request->path};
-    Page **found = tfind(&wanted, &site->pages, compare_pages);
-    if (!found) {
+    const char *key = query.data ? query.data : request->path;
+    Page *page = shelf_find(site->shelf, key);
+    if (!page) {
         Reply reply = {0};
         render(site, request, gzip, &reply);
         bool has_query = request->parameters.count > 0;
-        if (reply.status / 100 == 4 || (has_query && site->cached_queries == CACHED_QUERIES))
-            return queue_once(connection, &reply);
-        site->cached_queries += has_query;
-        found = tsearch(page_new(wanted.key, &reply), &site->pages, compare_pages);
-        if (!found)
-            abort();
+        bool kept = reply.status / 100 != 4 && !(has_query && site->cached_queries == CACHED_QUERIES);
+        site->cached_queries += kept && has_query;
+        page = shelf_add(site->shelf, kept ? key : NULL, &reply);
     }
-    return queue(connection, unchanged ? MHD_HTTP_NOT_MODIFIED : (*found)->status, *found);
+    return page_send(page, unchanged, call->connection, &call->reader);
 }
 
-static int answer_tagged(Site *site, struct MHD_Connection *connection, const Request *request, Usec now, Poll *poll)
+static int answer_tagged(Site *site, Call *call, const Request *request, Usec now)
 {
     Reply refusal = {0};
     Usec wait = 0;
-    const char *wait_text = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "wait");
+    const char *wait_text = MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, "wait");
     if (wait_text && duration_parse(wait_text, &wait) < 0) {
         reply_text(&refusal, MHD_HTTP_BAD_REQUEST, "wait must be a duration with a unit, such as 30s");
-        return queue_once(connection, &refusal);
+        return refuse(site, call, &refusal);
     }
-    bool starting = poll->until == 0;
+    bool starting = call->until == 0;
     if (starting)
-        poll->until = now + (wait < WAIT_LIMIT ? wait : WAIT_LIMIT);
-    poll->version = site->version;
+        call->until = now + (wait < WAIT_LIMIT ? wait : WAIT_LIMIT);
+    call->version = site->version;
 
-    bool unchanged = site->snapshot && tag_matches(header(connection, MHD_HTTP_HEADER_IF_NONE_MATCH), site->tag);
-    if (!unchanged || now >= poll->until)
-        return queue_page(site, connection, request, unchanged);
-    if (!starting || !poll->crowded)
+    bool unchanged = site->snapshot && tag_matches(header(call, MHD_HTTP_HEADER_IF_NONE_MATCH), site->tag);
+    if (!unchanged || now >= call->until)
+        return send_page(site, call, request, unchanged);
+    if (!starting || !call->crowded)
         return -EAGAIN;
     reply_text(&refusal, MHD_HTTP_TOO_MANY_REQUESTS, "this client has too many requests waiting: try again later");
     reply_add_header(&refusal, MHD_HTTP_HEADER_RETRY_AFTER, "1");
-    return queue_once(connection, &refusal);
+    return refuse(site, call, &refusal);
 }
 
-int site_answer(Site *site, struct MHD_Connection *connection, const char *method, const char *path, Usec now,
-                Poll *poll)
+int site_answer(Site *site, Call *call, const char *method, const char *path, Usec now)
 {
     CLEANUP(request_clear) Request request = {0};
     Reply refusal = {0};
     if (!request_route(&request, method, path, &refusal))
-        return queue_once(connection, &refusal);
-    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, on_parameter, &request);
+        return refuse(site, call, &refusal);
+    MHD_get_connection_values(call->connection, MHD_GET_ARGUMENT_KIND, on_parameter, &request);
     refresh(site, now);
     if (request.route->flags & ROUTE_TAGGED)
-        return answer_tagged(site, connection, &request, now, poll);
-    return queue_page(site, connection, &request, false);
+        return answer_tagged(site, call, &request, now);
+    return send_page(site, call, &request, false);
+}
+
+Call *site_laggard(const Site *site)
+{
+    return (Call *)shelf_laggard(site->shelf);
 }

@@ -2,20 +2,21 @@
  * kept until the next document comes. */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "agent/serve/channel.h"
+#include "agent/serve/shelf.h"
 
 #define WAIT_LIMIT (5 * MINUTE)
 
 typedef struct Site Site;
 
-/* What a request keeps while it waits for a change. It starts as all zeroes. */
-typedef struct Poll {
+/* One request, while it waits for a change and while its reply is sent. */
+typedef struct Call {
+    Reader reader; /* first, for site_laggard(); the caller releases it */
+    struct MHD_Connection *connection;
     Usec until;
     uint64_t version; /* the one that the client has */
     bool crowded;     /* set by the caller: this client may start no more waits */
-} Poll;
+} Call;
 
 Site *site_new(void);
 void site_free(Site *site);
@@ -26,6 +27,7 @@ Usec site_stale_at(const Site *site);
 
 /* These two need a status. The version is another whenever the ETag is. */
 uint64_t site_version(Site *site, Usec now);
-/* Queues the reply. Or -EAGAIN: call again once `poll->until` has come or the version is no longer `poll->version`. */
-int site_answer(Site *site, struct MHD_Connection *connection, const char *method, const char *path, Usec now,
-                Poll *poll);
+/* Queues the reply. Or -EAGAIN: call again once `call->until` has come or the version is no longer `call->version`. */
+int site_answer(Site *site, Call *call, const char *method, const char *path, Usec now);
+/* A call that must end because slow readers hold too much memory, or NULL. */
+Call *site_laggard(const Site *site);
