@@ -30,12 +30,18 @@ cJSON *snapshot_to_json(const Snapshot *snapshot)
     return document;
 }
 
-/* Two names can become one as they are cleaned and cut to size. */
+/* Two names can become one as they are cleaned and cut to size, and a bare "etcd" stands for any other etcd. */
+static bool gives_way(const Target *target, const Target *next)
+{
+    return text_equal(target->name, next->name) ||
+           (text_equal(target->name, kind_name(KIND_ETCD)) && next->kind == KIND_ETCD);
+}
+
 static void drop_namesakes(Snapshot *snapshot)
 {
     size_t kept = 0;
     EACH (target, &snapshot->targets)
-        if (kept > 0 && text_equal((*target)->name, snapshot->targets.items[kept - 1]->name)) {
+        if (target + 1 < snapshot->targets.items + snapshot->targets.count && gives_way(target[0], target[1])) {
             target_clear(*target);
             free(*target);
         } else {

@@ -212,9 +212,9 @@ cJSON *target_to_json(const Target *target, Audience audience)
             json_add_text(object, place_key(field), target->place.at[field]);
     conditions_add_json(object, &report->conditions);
     membership_add_json(object, &report->membership);
+    maintenance_add_json(object, &target->maintenance);
 
     if (audience == FOR_STATUS) {
-        maintenance_add_json(object, &target->maintenance);
         measurements_add_json(object, &report->measurements);
     } else {
         json_add_text(object, "memoryOption", unless_empty(report->memory_option));
@@ -232,8 +232,8 @@ int target_from_json(const cJSON *object, Target *target)
 {
     const char *name = json_get_text(object, "name");
     const cJSON *checks = json_get(object, "checks");
-    /* A bare "etcd" stands for another target. */
-    if (!name || !strchr(name, '.') || kind_of_name(name, &target->kind) < 0)
+    /* Only an expected etcd that is nowhere to be found goes by its kind alone. */
+    if (!name || kind_of_name(name, &target->kind) < 0 || (!strchr(name, '.') && target->kind != KIND_ETCD))
         return -EBADMSG;
     TEXT_COPY(target->name, name);
     uint64_t pid = json_get_u64(object, "pid");
