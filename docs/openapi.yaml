@@ -27,7 +27,7 @@ paths:
   /healthz:
     get:
       operationId: nodeHealthy
-      summary: Whether no check is critical and no daemon check is unknown
+      summary: Whether the first pass is over, no check is critical and no daemon check is unknown
       parameters: [$ref: "#/components/parameters/Verbose", $ref: "#/components/parameters/Exclude"]
       responses: *health
   /livez/{target}:
@@ -166,7 +166,7 @@ components:
       name: target
       in: path
       required: true
-      description: A target's name; etcd alone is the only etcd target, or the only running one
+      description: A target's name; etcd alone is the only etcd target, else the only running one, else the only one not Dormant
       schema: {type: string, example: osd.3}
     Verbose:
       name: verbose

@@ -17,6 +17,11 @@ bool places_differ(const Place *a, const Place *b, PlaceField field)
     return a->at[field] && b->at[field] && !text_equal(a->at[field], b->at[field]);
 }
 
+bool places_are_strangers(Kind kind, const Place *a, const Place *b)
+{
+    return places_differ(a, b, kind == KIND_ETCD ? PLACE_DATA_DIR : PLACE_FSID);
+}
+
 static bool is_suffix(const char *text)
 {
     return *text == '@' && strspn(text + 1, HEX) == SUFFIX_DIGITS && !text[1 + SUFFIX_DIGITS];

@@ -21,6 +21,8 @@ bool etcd_shares_port(const Place *a, const Place *b);
 bool etcd_asks_grpc_port(const Place *asking, const Place *daemon);
 /* Whether both know this field, and disagree. */
 bool places_differ(const Place *a, const Place *b, PlaceField field);
+/* Whether two daemons of one name are of different installations, so that nothing known of one holds for the other. */
+bool places_are_strangers(Kind kind, const Place *a, const Place *b);
 
 /* Whether `name` is `base`, with or without a suffix. */
 bool name_has_base(const char *name, const char *base);

@@ -44,14 +44,6 @@ void announce(Collector *collector, Event event)
     collector_changed(collector);
 }
 
-static Level condition_level(const Condition *condition)
-{
-    bool true_is_bad = text_equal(condition->type, "Degraded") || text_equal(condition->type, "Progressing");
-    if (condition->status == TRUTH_UNKNOWN)
-        return LEVEL_UNKNOWN;
-    return (condition->status == TRUTH_TRUE) == true_is_bad ? LEVEL_WARNING : LEVEL_OK;
-}
-
 void announce_conditions(Collector *collector, const char *target, const Conditions *now, Conditions *before)
 {
     bool changed = now->count != before->count;

@@ -5,14 +5,19 @@
 #include "agent/collect/collector.h"
 #include "common/file.h"
 
+void binding_forget_paths(Place *place)
+{
+    for (PlaceField field = 0; field < PLACE_COUNT; field++)
+        if (text_after(place->at[field], "/proc/"))
+            place_set(place, field, NULL);
+}
+
 void binding_forget(Watch *watch, const Process *ended)
 {
     watch->last_pid = ended->pid;
     for (CheckId check = 0; ended->pid != 0 && check < CHECK_COUNT; check++)
         watch->runs[check].exited = *ended;
-    for (PlaceField field = 0; field < PLACE_COUNT; field++)
-        if (text_after(watch->learned.at[field], "/proc/"))
-            place_set(&watch->learned, field, NULL);
+    binding_forget_paths(&watch->learned);
     watch_locate(watch);
 }
 

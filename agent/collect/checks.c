@@ -107,19 +107,20 @@ static void start(Watch *watch, CheckId check, Neighbours *neighbours)
     job->finding.saved = cJSON_Duplicate(run->saved, true);
     Subject *subject = &job->subject;
     target_copy(&subject->target, &watch->target);
-    /* While the operator's requests cannot be read, one of them may be to change nothing. */
-    subject->target.maintenance.on |= !collector->control.known;
+    /* An unread request may be to change nothing, and an unread state may know of another owner. */
+    subject->target.maintenance.on |= !collector->control.known || !collector->state.loaded;
     subject->settings = job->settings;
     subject->once = collector->once;
     subject->first = !run->ran;
     subject->exited = run->exited;
-    subject->outdated = run->outdated = &job->outdated;
+    subject->outdated = &job->outdated;
     describe_neighbours(watch, neighbours, subject);
 
     run->exited = (Process){0};
     run->due = false;
     run->ran = true;
     run->started_at = collector_now(collector);
+    run->work = job;
     run->job = job_start(collector->jobs, &check_job, job, watch);
 }
 
@@ -127,7 +128,8 @@ void checks_settle(Watch *watch, bool may_start, Neighbours *neighbours)
 {
     /* The checks need what the daemon says first: its memory target, its quota, its account. */
     may_start = may_start && watch->target.results[CHECK_DAEMON].verdict.reason != REASON_PENDING;
-    may_start = may_start && !(watch->collector->once && watch->vetting_job) && !daemon_is_awaited(watch);
+    bool awaits_account = watch->collector->once && watch->vetting_job && collector_is_patient(watch->collector);
+    may_start = may_start && !awaits_account && !daemon_is_awaited(watch);
     for (CheckId check = CHECK_DAEMON + 1; check < CHECK_COUNT; check++) {
         CheckRun *run = &watch->runs[check];
         if (!run->due || run->job)
@@ -156,7 +158,7 @@ static void outdate(Watch *watch)
 {
     for (CheckId check = 0; check < CHECK_COUNT; check++)
         if (watch->runs[check].job)
-            *watch->runs[check].outdated = true;
+            watch->runs[check].work->outdated = true;
 }
 
 void checks_restart(Watch *watch)
@@ -178,8 +180,15 @@ static Usec time_allowed(const Collector *collector, const Check *check)
 void checks_tick(Watch *watch)
 {
     for (CheckId check = CHECK_DAEMON + 1; check < CHECK_COUNT; check++) {
-        const CheckRun *run = &watch->runs[check];
+        CheckRun *run = &watch->runs[check];
         Usec spent = run->job ? elapsed(collector_now(watch->collector), run->started_at) : 0;
+        /* A reload has taken the target away from the paths on which this run may be stuck for good. */
+        if (spent > watch->host.settings->timeout && !run->ran &&
+            !place_equal(&run->work->subject.target.place, &watch->target.place)) {
+            job_abandon(TAKE(run->job));
+            watch_touch(watch);
+            continue;
+        }
         if (spent <= time_allowed(watch->collector, check_by_id(check)))
             continue;
         Verdict stale = verdict(REASON_STALE, "the check has been stuck for %s: look for a frozen or failing disk",

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 
 #include "agent/collect/node_conditions.h"
@@ -13,15 +14,10 @@
 /* A long walk or a frozen disk must not hold /readyz back. */
 #define FIRST_CHECKS_PATIENCE SECOND
 
-static Usec sooner(Usec a, Usec b)
-{
-    return a < b ? a : b;
-}
-
 Usec collector_now(Collector *collector)
 {
     /* The tick reads this clock at least once a beat, so a much longer gap is time that the agent did not see. */
-    Usec now = clock_monotonic(), beat = sooner(collector->config->settings->interval, HEARTBEAT);
+    Usec now = clock_monotonic(), beat = MIN(collector->config->settings->interval, HEARTBEAT);
     if (now - collector->read_at > 2 * beat + 50 * MILLISECOND)
         collector->paused += now - collector->read_at - beat;
     collector->read_at = now;
@@ -173,7 +169,7 @@ static int on_tick(UNUSED sd_event_source *source, UNUSED uint64_t time, void *u
     collector->node_touched = true;
     collector_touch(collector);
 
-    Usec next = sooner(collector->next_heartbeat, sooner(collector->next_poll, collector->next_host));
+    Usec next = MIN(collector->next_heartbeat, MIN(collector->next_poll, collector->next_host));
     timer_arm(collector->tick, elapsed(next, collector_now(collector)));
     return 0;
 }
@@ -195,7 +191,7 @@ static void restart_periods(Collector *collector)
     collector->next_heartbeat = now + HEARTBEAT;
     collector->next_poll = now + settings->interval;
     collector->next_host = now + settings->host_interval;
-    timer_arm(collector->tick, sooner(HEARTBEAT, sooner(settings->interval, settings->host_interval)));
+    timer_arm(collector->tick, MIN(HEARTBEAT, MIN(settings->interval, settings->host_interval)));
     discovery_request_all(collector);
     lifecycle_read_requests(collector);
 }
@@ -212,6 +208,7 @@ void collector_begin(Collector *collector)
 
 void collector_reconfigure(Collector *collector, const Config *config)
 {
+    const Settings *before = collector->config->settings;
     collector->config = config;
     EACH (item, &collector->watches) {
         Watch *watch = *item;
@@ -220,9 +217,7 @@ void collector_reconfigure(Collector *collector, const Config *config)
             watch->runs[check].ran = false;
         checks_restart(watch);
     }
-    /* What was found under the old configuration must not bring back a target that has left it. */
-    for (SourceId id = 0; id < SOURCE_COUNT; id++)
-        collector->discovery.sources[id].findings.known = false;
+    discovery_reconfigure(collector, before);
     collector->counters_changed = true;
     reconcile(collector);
     restart_periods(collector);

@@ -22,7 +22,7 @@ typedef struct Standing {
 
 typedef struct CheckRun {
     Job *job;
-    atomic_bool *outdated; /* the job's */
+    struct CheckJob *work; /* the job's data */
     bool due;
     bool ran; /* since the agent started or was reloaded */
     Usec started_at;
@@ -54,6 +54,7 @@ typedef struct Watch {
     Process located;                         /* the process that `learned` came from */
     char *former_name;                       /* until its maintenance has moved to the new one */
     bool configured, expected, claimed;
+    bool surveyed; /* every source has looked for it, or was waited for long enough */
     bool seen_running;
     bool remembered;     /* it has answered, so it stays a target with no sign of it left */
     bool shadowed;       /* another target's process has its port */
@@ -148,6 +149,7 @@ struct Collector {
         int inotify;
         sd_event_source *inotify_source, *inotify_timer, *reconcile_timer;
         bool complete;      /* every source has been taken in, or waited for long enough */
+        bool current;       /* the same, since the last reload */
         bool failing;       /* some source has failed or is stuck */
         bool crowded;       /* the last reconcile() had to leave a target out */
         Usec scanned_at;    /* when the last process scan that was taken in began, or 0 */
@@ -158,6 +160,8 @@ struct Collector {
         Control requests;
         Job *job;
         bool again, known;
+        int failure; /* of the last reading */
+        Usec moves_not_before;
     } control;
 
     struct {
@@ -165,7 +169,8 @@ struct Collector {
         sd_event_source *timer;
         int lock;
         bool loaded, dirty, must_set_aside;
-        Usec not_before;
+        Usec not_before; /* monotonic */
+        Usec started_at;
         char boot_id[40];
     } state;
 
@@ -223,6 +228,10 @@ void discovery_request(Collector *collector, SourceId id);
 void discovery_request_unless_running(Collector *collector, SourceId id);
 void discovery_request_all(Collector *collector);
 void discovery_tick(Collector *collector);
+/* Makes the targets anew from the findings so far. */
+void discovery_take_in(Collector *collector);
+/* Drops what was found under the settings `before`. */
+void discovery_reconfigure(Collector *collector, const Settings *before);
 
 /* reconcile.c: from the sources' findings to targets. */
 void reconcile(Collector *collector);
@@ -234,6 +243,8 @@ void binding_note_account(Watch *watch);
 void binding_release(Watch *watch);
 /* Drops what lasts only as long as a process. `ended` is the process, or all zeroes if it has not ended. */
 void binding_forget(Watch *watch, const Process *ended);
+/* The same for a place: its paths that lead through a process's root. */
+void binding_forget_paths(Place *place);
 void binding_tick(Watch *watch);
 
 /* daemon.c: the `daemon` check. */

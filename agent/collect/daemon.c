@@ -207,7 +207,7 @@ static Absence find_absence(const Watch *watch, bool needs_fresh_scan, Usec now,
                          watch->target.disputed_by);
     if (watch->peer_invisible)
         return error_set(doubt, ABSENCE_DISPUTED, "its process is not visible from the agent's pid namespace");
-    if (!collector->discovery.complete || scanned_at == 0 || scanned_at < watch->gone_at ||
+    if (!watch->surveyed || scanned_at == 0 || scanned_at < watch->gone_at ||
         (needs_fresh_scan && elapsed(now, scanned_at) > collector_patience(collector)))
         return ABSENCE_UNCHECKED;
     *doubt = *problem;

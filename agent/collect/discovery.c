@@ -96,6 +96,9 @@ static const char *find_problem(Collector *collector, Error *problem, bool *ret_
 {
     Usec now = collector_now(collector);
     *ret_complete = true;
+    if (!collector->state.loaded)
+        error_set(problem, 0, "reading the state in %s is stuck: look for a dead disk or mount",
+                  collector->config->settings->state_dir);
     for (SourceId id = 0; id < SOURCE_COUNT; id++) {
         const Source *source = &collector->discovery.sources[id];
         bool stuck = source->job && elapsed(now, source->started_at) > collector_patience(collector);
@@ -116,10 +119,11 @@ static bool update_problem(Collector *collector)
 {
     bool complete = false;
     const char *problem = find_problem(collector, &(Error){0}, &complete);
-    bool ends_first = complete && !collector->discovery.complete;
+    bool completes = complete && !collector->discovery.current;
+    collector->discovery.current |= complete;
     collector->discovery.complete |= complete;
     if (text_equal(problem, collector->snapshot.discovery_problem))
-        return ends_first;
+        return completes;
     if (*problem && !collector->once)
         log_warning("targets may be missed: %s", problem);
     TEXT_COPY(collector->snapshot.discovery_problem, problem);
@@ -127,7 +131,7 @@ static bool update_problem(Collector *collector)
     return true;
 }
 
-static void take_in(Collector *collector)
+void discovery_take_in(Collector *collector)
 {
     timer_disarm(collector->discovery.reconcile_timer);
     update_problem(collector);
@@ -139,7 +143,7 @@ static void take_in(Collector *collector)
 
 static int on_gathered(UNUSED sd_event_source *source, UNUSED uint64_t time, void *userdata)
 {
-    take_in(userdata);
+    discovery_take_in(userdata);
     return 0;
 }
 
@@ -169,7 +173,7 @@ static void survey_done(void *data, void *owner)
             timer_arm_within(collector->discovery.reconcile_timer, GATHERING);
             return;
         }
-    take_in(collector);
+    discovery_take_in(collector);
 }
 
 static const JobType survey_job = {survey_work, survey_done, survey_free, .urgent = true};
@@ -210,7 +214,7 @@ void discovery_request_unless_running(Collector *collector, SourceId id)
 void discovery_tick(Collector *collector)
 {
     if (update_problem(collector))
-        take_in(collector);
+        discovery_take_in(collector);
 }
 
 static int on_inotify(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *userdata)
@@ -244,6 +248,23 @@ void discovery_request_all(Collector *collector)
         open_inotify(collector);
     for (SourceId id = 0; id < SOURCE_COUNT; id++)
         discovery_request(collector, id);
+}
+
+void discovery_reconfigure(Collector *collector, const Settings *before)
+{
+    const Settings *now = collector->config->settings;
+    bool looks_elsewhere = now->discover != before->discover ||
+                           !strings_equal(&now->ceph.socket_dirs, &before->ceph.socket_dirs) ||
+                           !strings_equal(&now->ceph.data_roots, &before->ceph.data_roots);
+    collector->discovery.current = false;
+    for (SourceId id = 0; id < SOURCE_COUNT; id++) {
+        Source *source = &collector->discovery.sources[id];
+        /* The old findings must not bring back a target that has left the configuration. */
+        source->findings.known = false;
+        /* It may be stuck on a mount that is no longer named. Otherwise a second try would only cost a thread. */
+        if (looks_elsewhere)
+            job_abandon(TAKE(source->job));
+    }
 }
 
 void discovery_init(Collector *collector)

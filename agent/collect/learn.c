@@ -45,7 +45,7 @@ static void learn_place(Round *round, Watch *watch)
     const Sighting *alive = process ? process : socket;
     bool etcd = watch->target.kind == KIND_ETCD;
     if (alive && !process_same(&watch->located, &watch->target.process) &&
-        places_differ(&alive->place, &watch->learned, etcd ? PLACE_DATA_DIR : PLACE_FSID))
+        places_are_strangers(watch->target.kind, &alive->place, &watch->learned))
         watch_start_afresh(watch);
 
     Place place = {0};

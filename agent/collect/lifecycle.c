@@ -41,8 +41,11 @@ static Maintenance maintenance_of(const Watch *watch, Usec wall)
 static bool apply_maintenance(Collector *collector, const char *name, Maintenance *current, Maintenance wanted,
                               bool quiet)
 {
-    if (wanted.on == current->on &&
-        (!wanted.on || (wanted.until == current->until && text_equal(wanted.reason, current->reason))))
+    /* The state file has the time to the second. */
+    bool same = wanted.on == current->on && wanted.until / SECOND == current->until / SECOND &&
+                text_equal(wanted.reason, current->reason);
+    *current = wanted;
+    if (same)
         return false;
     if (!quiet)
         announce(collector, (Event){.type = "maintenance",
@@ -51,7 +54,6 @@ static bool apply_maintenance(Collector *collector, const char *name, Maintenanc
                                     .message = !wanted.on         ? "repairs and retirement go on"
                                                : wanted.reason[0] ? wanted.reason
                                                                   : "no repairs or retirement"});
-    *current = wanted;
     collector_changed(collector);
     return true;
 }
@@ -111,6 +113,7 @@ typedef struct ControlJob {
     int inotify;
     int result;
     Strings from, to; /* renamed targets */
+    bool moved;       /* the maintenance of them all */
     Control requests;
 } ControlJob;
 
@@ -123,7 +126,8 @@ static int move_maintenance(ControlJob *job, const char *from, const char *to)
     if (r == 0)
         r = control_set_maintenance(job->state_dir, from, &(Maintenance){0});
     control_clear(&job->requests);
-    return r < 0 ? r : control_read(job->state_dir, &job->requests);
+    job->result = control_read(job->state_dir, &job->requests);
+    return r;
 }
 
 static void control_work(void *data)
@@ -132,8 +136,9 @@ static void control_work(void *data)
     AUTO_FREE char *directory = xasprintf("%s/" CONTROL_DIRECTORY, job->state_dir);
     survey_watch(&(Survey){.inotify = job->inotify}, directory);
     job->result = control_read(job->state_dir, &job->requests);
-    for (size_t i = 0; job->result == 0 && i < job->from.count; i++)
-        job->result = move_maintenance(job, job->from.items[i], job->to.items[i]);
+    job->moved = true;
+    for (size_t i = 0; job->result == 0 && job->moved && i < job->from.count; i++)
+        job->moved = move_maintenance(job, job->from.items[i], job->to.items[i]) == 0;
 }
 
 static void control_done(void *data, void *owner)
@@ -141,11 +146,20 @@ static void control_done(void *data, void *owner)
     ControlJob *job = data;
     Collector *collector = owner;
     collector->control.job = NULL;
+    /* Each failed write wakes inotify, which asks for the next reading. */
+    if (!job->moved)
+        collector->control.moves_not_before = collector_now(collector) + collector->config->settings->host_interval;
     if (collector->control.again)
         lifecycle_read_requests(collector);
     collector_touch(collector);
     /* Where there can be no directory there is no request. After any other failure the last ones stand. */
-    if (job->result < 0 && job->result != -ENOTDIR)
+    int failure = job->result == -ENOTDIR ? 0 : job->result;
+    if (failure < 0 && failure != collector->control.failure && !collector->once)
+        log_warning("cannot read the requests in %s/" CONTROL_DIRECTORY ": %s; until that is mended, `storvigil "
+                    "maintenance` and `storvigil forget` have no effect",
+                    job->state_dir, errno_text(failure));
+    collector->control.failure = failure;
+    if (failure < 0)
         return;
 
     const char *problem = job->requests.problem.text;
@@ -157,7 +171,7 @@ static void control_done(void *data, void *owner)
     if (collector->control.requests.forgotten.count > 0)
         state_touch(collector); /* saving is what takes a request away */
     EACH (watch, &collector->watches) {
-        if (strings_contain(&job->from, (*watch)->former_name))
+        if (job->moved && strings_contain(&job->from, (*watch)->former_name))
             text_replace(&(*watch)->former_name, NULL);
         if (!collector->control.known)
             checks_request(*watch);
@@ -186,8 +200,9 @@ void lifecycle_read_requests(Collector *collector)
     ControlJob *job = NEW(ControlJob);
     job->state_dir = xstrdup(collector->config->settings->state_dir);
     job->inotify = collector->discovery.inotify;
+    bool may_move = !collector->once && collector_now(collector) >= collector->control.moves_not_before;
     EACH (watch, &collector->watches)
-        if ((*watch)->former_name && !collector->once) {
+        if ((*watch)->former_name && may_move) {
             strings_add(&job->from, (*watch)->former_name);
             strings_add(&job->to, (*watch)->target.name);
         }

@@ -103,16 +103,20 @@ static void apply(const Rule *rule, Snapshot *snapshot, CriticalFor *critical_fo
         }
 
     Conditions *conditions = &snapshot->conditions;
-    if (!snapshot->first_pass_over || (tallies[VOTE_CAUSE].count == 0 && tallies[VOTE_PENDING].count > 0)) {
-        if (!condition_find(conditions, rule->type))
+    const Condition *last = condition_find(conditions, rule->type);
+    /* Two of them speak of every target, and some may have been missed. */
+    bool incomplete = rule->with_cause == TRUTH_FALSE && snapshot->discovery_problem[0];
+    /* The last value waits for a pending check, which may be stuck for long; but good news does not outwait a doubt. */
+    bool doubted = (tallies[VOTE_DOUBT].count > 0 || incomplete) && !(last && last->status == rule->with_cause);
+    if (!snapshot->first_pass_over || (tallies[VOTE_CAUSE].count == 0 && tallies[VOTE_PENDING].count > 0 && !doubted)) {
+        if (!last)
             condition_set(conditions, rule->type, TRUTH_UNKNOWN, "Pending", "the first pass is not over", wall);
     } else if (tallies[VOTE_CAUSE].count > 0) {
         condition_set(conditions, rule->type, rule->with_cause, rule->cause_reason, tally_text(&tallies[VOTE_CAUSE]),
                       wall);
     } else if (tallies[VOTE_DOUBT].count > 0) {
         condition_set(conditions, rule->type, TRUTH_UNKNOWN, "ChecksUnknown", tally_text(&tallies[VOTE_DOUBT]), wall);
-    } else if (rule->with_cause == TRUTH_FALSE && snapshot->discovery_problem[0]) {
-        /* These two speak of every target, and some may have been missed. */
+    } else if (incomplete) {
         condition_set(conditions, rule->type, TRUTH_UNKNOWN, "DiscoveryFailed", snapshot->discovery_problem, wall);
     } else {
         condition_set(conditions, rule->type, rule->with_cause == TRUTH_TRUE ? TRUTH_FALSE : TRUTH_TRUE,

@@ -245,6 +245,7 @@ void reconcile(Collector *collector)
     learn_from_sightings(&round);
     EACH (watch, &collector->watches) {
         memset((*watch)->sightings, 0, sizeof((*watch)->sightings));
+        (*watch)->surveyed |= collector->discovery.current;
         watch_touch(*watch);
     }
     roster_sweep(collector);

@@ -119,6 +119,11 @@ static void load_done(void *data, void *owner)
     TEXT_COPY(collector->state.boot_id, job->boot_id);
     if (job->document)
         state_from_json(collector, job->document);
+    if (collector->phase == PHASE_WATCHING) {
+        EACH (watch, &collector->watches)
+            checks_request(*watch);
+        discovery_take_in(collector);
+    }
     collector_begin(collector);
     state_touch(collector);
 }
@@ -139,6 +144,21 @@ static void save_work(void *data)
             control_acknowledge_forget(job->directory, *name);
 }
 
+/* `why` is NULL while saving works. */
+static void report_saving(Collector *collector, const char *why)
+{
+    Error problem = {0};
+    if (why)
+        error_set(&problem, 0, "cannot save the state in %s: %s; targets and times will not outlive the agent",
+                  collector->config->settings->state_dir, why);
+    if (text_equal(problem.text, collector->snapshot.state_problem))
+        return;
+    if (why)
+        log_warning("%s", problem.text);
+    TEXT_COPY(collector->snapshot.state_problem, problem.text);
+    collector_changed(collector);
+}
+
 static void save_done(void *data, void *owner)
 {
     StateJob *job = data;
@@ -148,16 +168,7 @@ static void save_done(void *data, void *owner)
     if (collector->state.lock < 0)
         collector->state.lock = take_fd(&job->lock);
 
-    Error problem = {0};
-    if (job->result < 0)
-        error_set(&problem, 0, "cannot save the state in %s: %s; targets and times will not outlive the agent",
-                  job->directory, errno_text(job->result));
-    if (!text_equal(problem.text, collector->snapshot.state_problem)) {
-        if (job->result < 0)
-            log_warning("%s", problem.text);
-        TEXT_COPY(collector->snapshot.state_problem, problem.text);
-        collector_changed(collector);
-    }
+    report_saving(collector, job->result < 0 ? errno_text(job->result) : NULL);
     collector->state.not_before = clock_monotonic() + (job->result < 0 ? RETRY_GAP : SAVE_GAP);
     timer_disarm(collector->state.timer);
     if (job->result < 0 || collector->state.dirty)
@@ -175,16 +186,29 @@ static void save(Collector *collector)
     job->document = state_to_json(collector);
     job->forgotten = strings_copy(&collector->control.requests.forgotten);
     collector->state.dirty = false;
+    collector->state.started_at = collector_now(collector);
     collector->state.job = job_start(collector->jobs, &save_job, job, collector);
+}
+
+static void supervise_save(Collector *collector)
+{
+    Usec left =
+        elapsed(collector->state.started_at + collector->config->settings->hung_after, collector_now(collector));
+    if (left > 0)
+        timer_arm(collector->state.timer, left);
+    else
+        report_saving(collector, "the write is stuck");
 }
 
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t time, void *userdata)
 {
     Collector *collector = userdata;
-    if (!collector->state.loaded)
+    if (!collector->state.loaded) {
         collector_begin(collector); /* on a stuck disk the state is merged in whenever it comes */
-    else if (!collector->once)
+    } else if (!collector->once) {
         save(collector);
+        supervise_save(collector);
+    }
     return 0;
 }
 

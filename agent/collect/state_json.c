@@ -1,6 +1,7 @@
 /* What the state file holds. A change that an older agent would misread needs a new version, and a migration. */
 #include <errno.h>
 
+#include "agent/collect/affinity.h"
 #include "agent/collect/collector.h"
 #include "agent/collect/node_conditions.h"
 #include "agent/model/endpoints.h"
@@ -36,6 +37,7 @@ cJSON *state_to_json(const Collector *collector)
     json_add_u64(document, "version", STATE_VERSION);
     json_add_text(document, "bootId", collector->state.boot_id);
     json_add_strings(document, "gone", &collector->gone);
+    maintenance_add_json(document, &collector->snapshot.maintenance);
     conditions_add_json(document, &collector->snapshot.conditions);
     cJSON *targets = json_add(document, "targets", cJSON_CreateArray());
     EACH (target, &collector->snapshot.targets)
@@ -84,28 +86,82 @@ static void restore_process(Watch *watch, const Target *saved, const cJSON *obje
     binding_forget(watch, same_boot ? &saved->process : &(Process){0});
 }
 
-static void restore_watch(Collector *collector, const cJSON *object, bool same_boot)
+/* It stands until the requests themselves are read, and is no news then. */
+static void restore_maintenance(Collector *collector, const char *name, Maintenance *current, Maintenance saved)
 {
-    CLEANUP(target_clear) Target saved = {0};
-    if (target_from_json(object, &saved) < 0 || roster_find(collector, saved.name))
+    if (!saved.on || collector->control.known)
         return;
-    Watch *watch = roster_add(collector, saved.kind, saved.name);
-    if (!watch)
-        return;
+    Hold *hold = LIST_ADD(&collector->control.requests.holds);
+    TEXT_COPY(hold->target, name);
+    *current = hold->maintenance = saved;
+}
+
+static void restore_history(Watch *watch, const Target *saved, const cJSON *object)
+{
+    watch->claimed |= json_get_bool(object, "claimed");
+    watch->seen_running |= json_get_bool(object, "seenRunning");
+    watch->remembered |= json_get_bool(object, "remembered");
+    place_fill(&watch->learned, &saved->place);
+    restore_maintenance(watch->collector, saved->name, &watch->target.maintenance, saved->maintenance);
+}
+
+static void restore_watch(Watch *watch, Target *saved, const cJSON *object, bool same_boot)
+{
     watch->configured = json_get_bool(object, "configured");
-    watch->claimed = json_get_bool(object, "claimed");
-    watch->seen_running = json_get_bool(object, "seenRunning");
-    watch->remembered = json_get_bool(object, "remembered");
-    place_fill(&watch->learned, &saved.place);
-    restore_standings(watch, &saved, object);
-    restore_process(watch, &saved, object, same_boot);
+    watch->gone_at = collector_now(watch->collector);
+    restore_history(watch, saved, object);
+    restore_standings(watch, saved, object);
+    restore_process(watch, saved, object, same_boot);
     watch_locate(watch);
 
-    watch->target.report = saved.report;
-    saved.report = (Report){0};
-    watch->target.report.membership.stale = true;
+    watch->target.report = saved->report;
+    saved->report = (Report){0};
     watch->announced.endpoints = endpoints_of(&watch->target);
     conditions_from_json(object, &watch->announced.conditions);
+}
+
+/* For a target that was found before the state came. What has been seen since stands. */
+static void complete_watch(Watch *watch, Target *saved, const cJSON *object)
+{
+    if (places_are_strangers(saved->kind, &watch->learned, &saved->place))
+        return;
+    if (saved->place.at[PLACE_RAN_AS] && text_equal(watch->learned.at[PLACE_RAN_AS], OWNER_TEXT((Owner){0})))
+        place_set(&watch->learned, PLACE_RAN_AS, NULL);
+    binding_forget_paths(&saved->place);
+    restore_history(watch, saved, object);
+    watch_locate(watch);
+
+    Membership *membership = &watch->target.report.membership;
+    if (membership->count == 0) {
+        membership_clear(membership);
+        *membership = saved->report.membership;
+        saved->report.membership = (Membership){0};
+    }
+}
+
+static void restore_target(Collector *collector, const cJSON *object, bool same_boot)
+{
+    CLEANUP(target_clear) Target saved = {0};
+    if (target_from_json(object, &saved) < 0)
+        return;
+    saved.report.membership.stale = true;
+    Watch *watch = roster_find(collector, saved.name);
+    if (watch)
+        complete_watch(watch, &saved, object);
+    else if ((watch = roster_add(collector, saved.kind, saved.name)))
+        restore_watch(watch, &saved, object, same_boot);
+}
+
+/* One that was found before the state came may be a forgotten target, or a remembered etcd under another name.
+ * The rest are found again. */
+static void drop_leftovers(Collector *collector)
+{
+    EACH (item, &collector->watches) {
+        Watch *watch = *item;
+        if (!watch->seen_running && !watch->configured && !watch->expected && !watch_is_running(watch))
+            roster_drop(watch, NULL, NULL);
+    }
+    roster_sweep(collector);
 }
 
 void state_from_json(Collector *collector, const cJSON *document)
@@ -114,10 +170,13 @@ void state_from_json(Collector *collector, const cJSON *document)
         conditions_from_json(document, &collector->snapshot.conditions);
         conditions_from_json(document, &collector->announced);
     }
+    restore_maintenance(collector, "", &collector->snapshot.maintenance, maintenance_from_json(document));
     bool same_boot = text_equal(json_get_text(document, "bootId"), collector->state.boot_id);
     const cJSON *targets = json_get(document, "targets"), *object = NULL;
     cJSON_ArrayForEach (object, targets)
-        restore_watch(collector, object, same_boot);
+        restore_target(collector, object, same_boot);
+    if (collector->phase != PHASE_LOADING)
+        drop_leftovers(collector);
 
     AUTO_STRINGS Strings gone = json_get_strings(document, "gone");
     EACH (name, &gone)

@@ -112,6 +112,14 @@ bool result_is_unhealthy(const Target *target, CheckId check)
     return result_counts(result) && (level == LEVEL_CRITICAL || (level == LEVEL_UNKNOWN && check == CHECK_DAEMON));
 }
 
+Level condition_level(const Condition *condition)
+{
+    bool true_is_bad = text_equal(condition->type, "Degraded") || text_equal(condition->type, "Progressing");
+    if (condition->status == TRUTH_UNKNOWN)
+        return LEVEL_UNKNOWN;
+    return (condition->status == TRUTH_TRUE) == true_is_bad ? LEVEL_WARNING : LEVEL_OK;
+}
+
 Level target_level(const Target *target)
 {
     Level worst = LEVEL_OK;

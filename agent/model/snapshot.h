@@ -39,7 +39,7 @@ void snapshot_free(Snapshot *snapshot);
 DEFINE_CLEANUP(Snapshot *, snapshot_free)
 
 void snapshot_sort(Snapshot *snapshot);
-/* By exact name; "etcd" is the only etcd target, or the only running one. NULL if there is none. */
+/* By exact name; "etcd" is the only etcd target, or the only one that runs or is in use. NULL if there is none. */
 Target *snapshot_find(const Snapshot *snapshot, const char *name);
 /* Makes every result Stale, every condition Unknown and every membership stale, for a snapshot of this age. */
 void snapshot_make_stale(Snapshot *snapshot, Usec age);
@@ -48,6 +48,8 @@ void snapshot_make_stale(Snapshot *snapshot, Usec age);
 bool target_blocks_readiness(const Target *target);
 /* Whether this result makes the node unhealthy: not ignored, and critical, or an unknown `daemon` check. */
 bool result_is_unhealthy(const Target *target, CheckId check);
+/* Ok as on a healthy node, else a warning, or unknown. */
+Level condition_level(const Condition *condition);
 /* The worst level among the results that are not ignored. */
 Level target_level(const Target *target);
 /* Sorts the targets for people: worst first, then by name with numbers in order. The caller frees the array. */

@@ -31,15 +31,11 @@ static void add_head(Buffer *html, const char *node, const char *summary)
     buffer_printf(html, "<style>%s</style></head>\n", (const char *)STYLE_TEXT);
 }
 
-static Level condition_level(const Condition *condition)
+static Level shown_level(const Condition *condition)
 {
-    bool wanted = text_equal(condition->type, "Available") || text_equal(condition->type, "Upgradeable");
+    Level level = condition_level(condition);
     bool serious = text_equal(condition->type, "Available") || text_equal(condition->type, "Degraded");
-    if (condition->status == TRUTH_UNKNOWN)
-        return LEVEL_UNKNOWN;
-    if ((condition->status == TRUTH_TRUE) == wanted)
-        return LEVEL_OK;
-    return serious ? LEVEL_CRITICAL : LEVEL_WARNING;
+    return level == LEVEL_WARNING && serious ? LEVEL_CRITICAL : level;
 }
 
 static void add_notice(Buffer *html, const char *title, const char *text)
@@ -57,7 +53,7 @@ static void add_header(Buffer *html, const Snapshot *snapshot, const char *summa
              level_name(node_level(snapshot)), snapshot->node, summary);
     html_add(html, "<ul class='conditions'>");
     EACH (condition, &snapshot->conditions)
-        html_add(html, "<li class='%s' title='%s'>%s <b>%s</b></li>", level_name(condition_level(condition)),
+        html_add(html, "<li class='%s' title='%s'>%s <b>%s</b></li>", level_name(shown_level(condition)),
                  condition->message, condition->type, truth_name(condition->status));
     html_add(html, "</ul>");
     if (snapshot->maintenance.on)

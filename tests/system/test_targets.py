@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from etcd_tools import ScriptedEtcd
-from lab import as_user, free_port, holds, osd_replies, proc_status, wait_until
+from lab import as_user, free_port, holds, osd_replies, proc_status, run, wait_until
 
 OTHER_FSID = "0badcafe-0000-4000-8000-000000000000"
 MGR = {"version": {"version": "16.2.15"}}
@@ -216,3 +216,55 @@ def test_a_single_pass_waits_for_the_quota_that_only_etcd_knows(lab, known_by):
     agent = lab.agent(config={"etcd": [entry], "timeout": "10s"}, start=False)
     for _ in range(5):
         assert "quota" in agent.cli_json("check", wrapper=alone)["targets"][0]["checks"]["space"]["message"]
+
+
+def test_an_expected_etcd_that_is_nowhere_fails_every_route(lab):
+    agent = lab.agent(config={"expect": ["etcd"]})
+    agent.wait_reason("etcd", "daemon", "Down")
+    agent.wait_for(lambda: agent.status()["firstPassOver"], "end its first pass")
+    assert [agent.get(path).status for path in ("/readyz", "/healthz", "/livez/etcd", "/readyz/etcd")] == [503] * 4
+    assert agent.metrics().value("storvigil_target_ready", target="etcd") == 0
+    agent.cli("status", code=1)
+    agent.cli("check", "etcd", code=1)
+
+
+@pytest.mark.parametrize("scope", [(), ("osd.4",)])
+def test_maintenance_is_announced_once_and_outlasts_a_restart(lab, scope):
+    agent = lab.agent(config={"expect": ["osd.4"]})
+    agent.wait_reason("osd.4", "daemon", "Down")
+    agent.cli("maintenance", "on", *scope, "--for", "1h", "--reason", "a new disk", code=0)
+    agent.wait_for(lambda: events(agent, reason="MaintenanceOn"), "announce it")
+    agent.restart()
+    agent.wait_reason("osd.4", "daemon", "Down")
+    holds(lambda: agent.get("/livez/osd.4").status == 200 and not events(agent, type="maintenance"), 0.5)
+
+    # Requests that cannot be read leave the last ones standing.
+    agent.stop()
+    control = agent.state_dir / "control"
+    control.rename(agent.state_dir / "aside")
+    control.symlink_to("control")
+    agent.start().wait_reason("osd.4", "daemon", "Down")
+    agent.hook("live", "osd.4", code=0)
+    agent.wait_log("cannot read the requests")
+
+    agent.stop()
+    control.unlink()
+    agent.start().wait_for(lambda: events(agent, reason="MaintenanceOff"), "announce its end")
+    agent.wait_http("/livez/osd.4", 503)
+
+
+def test_a_rename_that_cannot_be_written_holds_up_no_other_request(lab):
+    disk = lab.mount("-t", "tmpfs", "-o", "size=64k", "none", lab.dir / "small")
+    member = lab.etcd()[0]
+    agent = lab.agent(config={"discover": True, "state_dir": disk})
+    agent.wait_reason("etcd.m0", "daemon", "Healthy")
+    agent.cli("maintenance", "on", "etcd.m0", code=0)
+    agent.cli("maintenance", "on", code=0)
+    lab.mount("--bind", disk / "control", disk / "control")
+    run("mount", "-o", "remount,bind,ro", disk / "control")
+    agent.reload({"etcd": [member.entry(name="main")]})
+    agent.wait_reason("etcd.main", "daemon", "Healthy")
+    writable = lab.mount("--bind", disk, lab.mkdir("writable"))
+    next(path for path in (writable / "control").iterdir() if '"target":""' in path.read_text()).unlink()
+    agent.wait_for(lambda: "maintenance" not in agent.status(), "end the node's maintenance")
+    assert "maintenance" in agent.target("etcd.main")

@@ -207,6 +207,19 @@ static void node_conditions_follow_the_results(UNUSED void **state)
     assert_conditions(&snapshot, 9, "TFFT");
     TEXT_COPY(snapshot.discovery_problem, "cannot read");
     assert_conditions(&snapshot, 10, "UFFU");
+
+    /* On a dead disk the first walk stays Pending for hours, while the other checks go Stale. */
+    snapshot.discovery_problem[0] = '\0';
+    assert_conditions(&snapshot, 11, "TFFT");
+    set(&osd, CHECK_OWNERSHIP, REASON_PENDING, 0);
+    osd.results[CHECK_OWNERSHIP].ignored = false;
+    assert_conditions(&snapshot, 12, "TFFT");
+    set(&osd, CHECK_SPACE, REASON_STALE, 0);
+    assert_conditions(&snapshot, 13, "TFFU");
+    set(&osd, CHECK_OWNERSHIP, REASON_WRONG_OWNER, 0);
+    assert_conditions(&snapshot, 14, "TFFF");
+    set(&osd, CHECK_OWNERSHIP, REASON_PENDING, 0);
+    assert_conditions(&snapshot, 15, "TFFF");
     free(snapshot.conditions.items);
 }
 
