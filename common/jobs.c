@@ -36,7 +36,11 @@ struct Jobs {
     size_t threads, busy, taken;
     struct timespec spares_until;
     bool closing;
+    Jobs *next_forsaken;
 };
+
+/* Pools that were freed while a job ran. Its data may be freed only on the loop, so they stay, within reach. */
+static Jobs *forsaken;
 
 static void *work(void *argument)
 {
@@ -52,7 +56,7 @@ static void *work(void *argument)
             job->type->work(job->data);
             pthread_mutex_lock(&jobs->lock);
             jobs->busy--;
-            if (STAILQ_EMPTY(&jobs->finished))
+            if (STAILQ_EMPTY(&jobs->finished) && !jobs->closing)
                 eventfd_write(jobs->wake, 1);
             STAILQ_INSERT_TAIL(&jobs->finished, job, next);
         } else if (jobs->threads <= STANDING_THREADS) {
@@ -154,8 +158,11 @@ void jobs_free(Jobs *jobs)
     pthread_mutex_unlock(&jobs->lock);
 
     finish_all(&left, false);
-    if (!stuck) {
-        close(jobs->wake);
+    close(jobs->wake);
+    if (stuck) {
+        jobs->next_forsaken = forsaken;
+        forsaken = jobs;
+    } else {
         free(jobs);
     }
 }

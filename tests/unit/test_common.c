@@ -1,10 +1,6 @@
 /* The shared helpers, and the status document's round trip. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <string.h>
 
@@ -12,6 +8,7 @@
 #include "common/file.h"
 #include "common/jobs.h"
 #include "probes/mounts.h"
+#include "tests/unit/verdicts.h"
 
 static void text_stays_text(UNUSED void **state)
 {
@@ -110,6 +107,39 @@ static void stuck_jobs_hold_up_no_other(UNUSED void **state)
     sd_event_unref(loop);
 }
 
+static size_t count_threads(void)
+{
+    AUTO_STRINGS Strings threads = {0};
+    assert_int_equal(directory_list(AT_FDCWD, "/proc/self/task", 1000, &threads), 0);
+    return threads.count;
+}
+
+static void say_so_and_wait(void *gates)
+{
+    sem_post(gates);
+    sem_wait((sem_t *)gates + 1);
+}
+
+/* LeakSanitizer fails the program if the pool is lost once its last thread has left. */
+static void a_job_may_end_after_its_pool(UNUSED void **state)
+{
+    static const JobType type = {say_so_and_wait, count_done, keep, false};
+    sd_event *loop = NULL;
+    Jobs *jobs = NULL;
+    sem_t gates[2];
+    int done = 0;
+    assert_true(sem_init(gates, 0, 0) == 0 && sem_init(gates + 1, 0, 0) == 0);
+    assert_true(sd_event_new(&loop) >= 0 && jobs_new(loop, &jobs) == 0);
+    job_start(jobs, &type, gates, &done);
+    sem_wait(gates);
+    jobs_free(TAKE(jobs));
+    sd_event_unref(loop);
+    sem_post(gates + 1);
+    while (count_threads() > 1)
+        sched_yield();
+    assert_int_equal(done, 0);
+}
+
 static Snapshot *parse_snapshot(const char *text)
 {
     AUTO_JSON cJSON *document = NULL;
@@ -150,6 +180,7 @@ int main(void)
         cmocka_unit_test(json_is_bounded),
         cmocka_unit_test(the_last_and_longest_mount_holds_a_path),
         cmocka_unit_test(stuck_jobs_hold_up_no_other),
+        cmocka_unit_test(a_job_may_end_after_its_pool),
         cmocka_unit_test(a_status_document_survives_the_round_trip),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
