@@ -1,14 +1,8 @@
 /* The collector's judges: the daemon check, node conditions, and which sighting is which target. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "agent/collect/affinity.h"
 #include "agent/collect/judge.h"
 #include "agent/collect/node_conditions.h"
+#include "tests/unit/verdicts.h"
 
 static const Settings settings = {
     .interval = SECOND, .timeout = 3 * SECOND, .hung_after = 30 * SECOND, .busy_limit = HOUR};
@@ -105,11 +99,6 @@ static void a_refusal_is_judged_by_the_process_list(UNUSED void **state)
     facts.refusals = 1;
     facts.once = true;
     assert_reason(&facts, "Down");
-}
-
-static unsigned roll(unsigned *seed, unsigned sides)
-{
-    return (unsigned)rand_r(seed) / 16 % sides;
 }
 
 static Usec roll_time(unsigned *seed)

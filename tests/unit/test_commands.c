@@ -1,11 +1,4 @@
 /* The pure parts of the commands, and the files that they leave for the agent. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +10,7 @@
 #include "agent/cli/stop.h"
 #include "agent/model/control.h"
 #include "agent/model/endpoints.h"
-#include "common/file.h"
+#include "tests/unit/scratch.h"
 
 #define AUTO_SNAPSHOT CLEANUP(snapshot_freep)
 
@@ -356,23 +349,6 @@ static void test_an_ignored_target_counts_when_it_is_named(UNUSED void **state)
     assert_false(report_assess(node, osd).good);
 }
 
-static int make_state_dir(void **state)
-{
-    *state = xasprintf("%s/storvigil-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    return mkdtemp(*state) ? 0 : -1;
-}
-
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *at)
-{
-    return remove(path);
-}
-
-static int remove_state_dir(void **state)
-{
-    AUTO_FREE char *path = *state;
-    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
 static void reread(const char *state_dir, Control *control)
 {
     control_clear(control);
@@ -452,8 +428,6 @@ static void test_a_child_is_bounded(UNUSED void **state)
     assert_int_equal(run_script(&child, "yes", MINUTE), -EFBIG);
 }
 
-#define WITH_STATE_DIR(test) cmocka_unit_test_setup_teardown(test, make_state_dir, remove_state_dir)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -471,9 +445,9 @@ int main(void)
         cmocka_unit_test(test_a_pg_needs_min_size_whole_copies),
         cmocka_unit_test(test_the_report_puts_the_worst_first),
         cmocka_unit_test(test_an_ignored_target_counts_when_it_is_named),
-        WITH_STATE_DIR(test_a_targets_maintenance_goes_before_the_nodes),
-        WITH_STATE_DIR(test_any_name_stays_inside_the_control_directory),
-        WITH_STATE_DIR(test_a_bad_request_costs_no_other),
+        in_scratch(test_a_targets_maintenance_goes_before_the_nodes),
+        in_scratch(test_any_name_stays_inside_the_control_directory),
+        in_scratch(test_a_bad_request_costs_no_other),
         cmocka_unit_test(test_a_child_is_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

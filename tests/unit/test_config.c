@@ -1,40 +1,21 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "agent/config/config.h"
 #include "agent/config/reader.h"
-#include "common/file.h"
+#include "tests/unit/scratch.h"
 
 #define AUTO_CONFIG CLEANUP(config_freep)
 #define ETCD(rest) "etcd:\n- name: a\n  " rest "\n"
 
-static int enter_scratch(void **state)
+static int enter_with_conf_d(void **state)
 {
-    *state = xstrdup("/tmp/storvigil-config-XXXXXX");
-    return mkdtemp(*state) && chdir(*state) == 0 ? directory_make("conf.d", 0700) : -1;
+    return enter_scratch(state) < 0 ? -1 : directory_make("conf.d", 0700);
 }
 
-static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
-{
-    return remove(path);
-}
-
-static int leave_scratch(void **state)
-{
-    AUTO_FREE char *directory = *state;
-    return nftw(directory, remove_one, 8, FTW_DEPTH | FTW_PHYS);
-}
-
-static void put(const char *path, const char *text)
+/* With no newline added. */
+static void put_exactly(const char *path, const char *text)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     assert_int_equal(fd_write_all(fd, text, strlen(text)), 0);
@@ -44,7 +25,7 @@ static Config *load(const char *text)
 {
     Config *config = NULL;
     Error error = {""};
-    put("m.yaml", text);
+    put_exactly("m.yaml", text);
     if (config_load("m.yaml", &config, &error) < 0) {
         fail_msg("%s\nwas refused: %s", text, error.text);
         abort();
@@ -57,7 +38,7 @@ static void assert_refused(const char *text, const char *wanted)
 {
     Config *config = NULL;
     Error error = {""};
-    put("m.yaml", text);
+    put_exactly("m.yaml", text);
     size_t head = strcspn(wanted, "*");
     if (config_load("m.yaml", &config, &error) >= 0 || strncmp(error.text, wanted, head) != 0 ||
         (wanted[head] && !strstr(error.text, wanted + head + 1)) || strstr(error.text, "hunter2"))
@@ -160,11 +141,11 @@ static void test_a_unix_url_names_its_socket(UNUSED void **state)
 
 static void test_drop_ins_merge_entries_and_replace_lists(UNUSED void **state)
 {
-    put("conf.d/20.yaml", "interval: 3s\nlisten: []\n" ETCD("key_file: /k") "- name: b\n");
-    put("conf.d/10.yaml", "interval: 2s\nceph: {socket_dirs: [/new]}\n" ETCD("url: http://new:1"));
-    put("conf.d/30.yaml.dpkg-old", "nonsense");
-    put("conf.d/.#30.yaml", "nonsense");
-    put("conf.d/40.yml", "nonsense");
+    put_exactly("conf.d/20.yaml", "interval: 3s\nlisten: []\n" ETCD("key_file: /k") "- name: b\n");
+    put_exactly("conf.d/10.yaml", "interval: 2s\nceph: {socket_dirs: [/new]}\n" ETCD("url: http://new:1"));
+    put_exactly("conf.d/30.yaml.dpkg-old", "nonsense");
+    put_exactly("conf.d/.#30.yaml", "nonsense");
+    put_exactly("conf.d/40.yml", "nonsense");
     AUTO_CONFIG Config *config =
         load("interval: 9s\nceph: {socket_dirs: [/old], counters: true}\n" ETCD("url: http://old:1\n  cert_file: /c"));
     const Settings *settings = config->settings;
@@ -178,7 +159,7 @@ static void test_drop_ins_merge_entries_and_replace_lists(UNUSED void **state)
     assert_string_equal(place->at[PLACE_CERT_FILE], "/c");
     assert_string_equal(place->at[PLACE_KEY_FILE], "/k");
 
-    put("conf.d/50.yaml", "\n\ntimeout: soon\n");
+    put_exactly("conf.d/50.yaml", "\n\ntimeout: soon\n");
     assert_refused("", "./conf.d/50.yaml:3: timeout: ");
 }
 
@@ -342,7 +323,7 @@ static void test_damaged_text_is_taken_or_refused_with_its_line(UNUSED void **st
     }
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, enter_scratch, leave_scratch)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, enter_with_conf_d, leave_scratch)
 
 int main(void)
 {
