@@ -141,6 +141,14 @@ static void control_work(void *data)
         job->moved = move_maintenance(job, job->from.items[i], job->to.items[i]) == 0;
 }
 
+static void warn_of_failure(const char *state_dir, int code)
+{
+    AUTO_FREE char *crowded = xasprintf("it has over %d files", CONTROL_LIMIT);
+    log_warning("cannot read the requests in %s/" CONTROL_DIRECTORY
+                ": %s; until that is mended, `storvigil maintenance` and `storvigil forget` have no effect",
+                state_dir, code == -E2BIG ? crowded : errno_text(code));
+}
+
 static void control_done(void *data, void *owner)
 {
     ControlJob *job = data;
@@ -155,9 +163,7 @@ static void control_done(void *data, void *owner)
     /* Where there can be no directory there is no request. After any other failure the last ones stand. */
     int failure = job->result == -ENOTDIR ? 0 : job->result;
     if (failure < 0 && failure != collector->control.failure && !collector->once)
-        log_warning("cannot read the requests in %s/" CONTROL_DIRECTORY ": %s; until that is mended, `storvigil "
-                    "maintenance` and `storvigil forget` have no effect",
-                    job->state_dir, errno_text(failure));
+        warn_of_failure(job->state_dir, failure);
     collector->control.failure = failure;
     if (failure < 0)
         return;

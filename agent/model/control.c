@@ -10,7 +10,6 @@
 
 #define FORMAT_VERSION 1
 #define REQUEST_SIZE_LIMIT (16 * KIB)
-#define REQUEST_LIMIT 10000
 
 #define MAINTENANCE "maintenance"
 #define FORGET "forget"
@@ -72,7 +71,7 @@ int control_read(const char *state_dir, Control *control)
 {
     AUTO_FREE char *directory = directory_of(state_dir);
     AUTO_STRINGS Strings names = {0};
-    int r = directory_list(AT_FDCWD, directory, REQUEST_LIMIT, &names);
+    int r = directory_list(AT_FDCWD, directory, CONTROL_LIMIT, &names);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     EACH (name, &names) {

@@ -5,6 +5,7 @@
 
 /* Below state_dir. Every request is a file directly in it, put there by a rename; the collector watches it. */
 #define CONTROL_DIRECTORY "control"
+#define CONTROL_LIMIT 10000 /* files */
 
 typedef struct Hold {
     char target[NAME_SIZE]; /* empty for the node */
@@ -17,7 +18,7 @@ typedef struct Control {
     Error problem; /* the first file that was passed over, and why; empty if there is none */
 } Control;
 
-/* A missing directory is an empty one. It can block. */
+/* A missing directory is an empty one. -E2BIG past CONTROL_LIMIT. It can block. */
 int control_read(const char *state_dir, Control *control);
 /* The maintenance that is in force: the target's own, else the node's. A NULL target is the node. */
 Maintenance control_maintenance(const Control *control, const char *target, Usec wall);
