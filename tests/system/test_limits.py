@@ -96,6 +96,7 @@ def test_the_number_of_requests(lab):
     assert "maintenance" in agent.cli_json("check", **cap)
     crowd(control, 10_001, ".{}")
     assert str(agent.state_dir) in agent.cli("maintenance", "off", code=1, **cap).stderr
+    lab.agent(config={"state_dir": agent.state_dir}, **cap).wait_log(f"{control}: it has over 10000 files")
 
 
 @at_and_past

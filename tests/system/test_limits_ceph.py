@@ -1,7 +1,10 @@
 """The limits on what Ceph's daemons say and leave."""
+import select
+
 import pytest
 from etcd_tools import ScriptedEtcd
-from lab import KIB, MIB, VERSION, osd_replies
+from lab import KIB, MIB, VERSION, osd_replies, wait_until
+from lab.clients import connect, readable, send
 from limits import at_and_past, capped, crowd, padded
 
 COUNTERS = {"ceph": {"counters": True}}
@@ -100,6 +103,21 @@ def test_the_labels_of_a_counter_and_the_size_of_the_page(lab):
     page = agent.get("/metrics/ceph").text
     assert 16 * MIB - 64 * KIB < len(page) < 16 * MIB + 64 * KIB
     assert next(line for line in page.splitlines() if line.startswith("ceph_g_")).count(",l") == 30
+
+
+def test_clients_that_stop_reading_the_counters(lab):
+    """Each holds a page of its own, of which 64 MiB are four and a bit."""
+    labels = [{"l": f"{number:02000}"} for number in range(90)]
+    _, agent = counted(lab, counter_replies([f"n{number}" for number in range(80)], labels))
+    server, clients, hang_ups = agent.server_pid(), [], select.poll()
+    for count in range(1, 13):
+        clients.append(lab.enter_context(connect(agent, unix=True)))
+        hang_ups.register(clients[-1], select.POLLHUP)
+        assert readable([send(clients[-1], "/metrics/ceph")], 60)
+        agent.reload()
+        closed = {client.fileno() for client in clients[:max(count - 4, 0)]}
+        wait_until(lambda: dict(hang_ups.poll(0)).keys() == closed, "all but the last four to be closed")
+    assert agent.server_pid() == server
 
 
 @pytest.mark.slow

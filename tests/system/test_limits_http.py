@@ -1,9 +1,12 @@
 """The limits of the server and the hook. Those of time, and the long polls', are in test_server.py."""
+import errno
+import os
+import signal
 import socket
 import threading
 
 import pytest
-from lab import KIB, hook, wait_until
+from lab import KIB, hook, proc_status, wait_until
 from lab.clients import connect, is_closed, receive, send
 from limits import capped
 
@@ -21,6 +24,20 @@ def test_connections(lab):
         assert not any(map(is_closed, pool))
         pool.append(client(**options))
         assert wait_until(lambda: list(filter(is_closed, pool)), "one to be closed") == pool[:1]
+
+
+def test_connections_that_wait_to_be_accepted(lab):
+    agent = lab.agent(**capped(lab))
+    server = agent.server_pid()
+
+    def dial():
+        connection = lab.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK))
+        return connection.connect_ex(os.fspath(agent.socket))
+
+    os.kill(server, signal.SIGSTOP)
+    lab.callback(os.kill, server, signal.SIGCONT)
+    wait_until(lambda: proc_status(server)["State"][0] == "T", "the server to stop")
+    assert [dial() for _ in range(130)] == [0] * 129 + [errno.EAGAIN]  # Linux takes one more than it is asked to
 
 
 def test_a_requests_line_and_headers(lab):
