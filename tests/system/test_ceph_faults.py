@@ -39,24 +39,28 @@ def test_slow_operations(lab, cluster):
     agent.wait_reason(f"osd.{primary}", "daemon", "Healthy")
 
 
-@pytest.mark.slow  # and now and then the set-up does not take, for no known cause
 def test_a_stuck_worker(lab):
-    """The worker waits for an object class that is a pipe. An OSD looks at its workers when a peer pings it."""
-    classes = lab.mkdir("classes")
-    os.mkfifo(classes / "libcls_lock.so")
-    cluster = lab.ceph(osds=2, conf={"osd": {"osd_op_thread_timeout": 1, "osd_heartbeat_interval": 1,
-                                             "osd_class_dir": classes, "osd_open_classes_on_start": "false"}})
-    # With two copies the OSDs are each other's heartbeat peers, and a write shows that the group is active.
+    """The worker loads an object class that waits for a pipe. An OSD looks at its workers when a peer pings it.
+
+    The wait must come after dlopen(), whose lock every thread needs for its first log line.
+    """
+    classes, pipe = lab.mkdir("classes"), lab.dir / "pipe"
+    os.mkfifo(pipe)
+    run("cc", "-shared", "-fPIC", "-xc", "-o", classes / "libcls_lock.so", "-",
+        input=f'#include <fcntl.h>\nvoid __cls_init(void) {{ open("{pipe}", O_RDONLY); }}')
+    cluster = lab.ceph(osds=2, conf={"global": {"osd_pool_default_size": 2}, "osd": {
+        "osd_op_thread_timeout": 2, "osd_heartbeat_interval": 1,
+        "osd_class_dir": classes, "osd_open_classes_on_start": "false"}})
     cluster.ceph("osd", "pool", "create", "p", 1)
-    cluster.ceph("osd", "pool", "set", "p", "size", 2)
-    wait_until(lambda: len(cluster.ceph_json("osd", "map", "p", "object")["acting"]) == 2, "two copies")
     run("rados", *cluster.flags, "-p", "p", "put", "object", "/etc/passwd")
     primary = f"osd.{cluster.ceph_json('osd', 'map', 'p', 'object')['acting_primary']}"
-    agent = lab.agent(cluster, config={"host_interval": "1h"})
+    agent = lab.agent(cluster)
     agent.wait_reason(primary, "daemon", "Healthy")
     lab.spawn("rados", *cluster.flags, "-p", "p", "lock", "list", "object")
     agent.wait_reason(primary, "daemon", "StuckWorkers")
     agent.hook("live", primary, code=0)
+    os.close(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
+    agent.wait_reason(primary, "daemon", "Healthy")
 
 
 def test_an_mds_that_cannot_replay_its_journal(lab):
