@@ -57,6 +57,7 @@ typedef struct Survey {
     const Sightings *absent;   /* the targets that have no process, with their names and places */
     int inotify;
     SocketTable listeners; /* a recognizer's cache, for the length of one process scan */
+    Mounts host_mounts;    /* the same */
     Sightings found;
     Error problem; /* the first thing that could not be read, if any */
 } Survey;

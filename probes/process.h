@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "probes/mounts.h"
 #include "probes/settings.h"
 
 typedef struct Process {
@@ -48,6 +49,19 @@ int process_open(pid_t pid, const char *path, int flags);
  * below /proc/PID/root. The caller frees it. The last component is kept as it is unless it is a directory, so a
  * file may be missing, or a link that rotation will move. */
 int process_host_path(pid_t pid, const char *path, char **ret);
+
+/* The same two for many paths of one process: its root is opened once, and each mount table is read at most once. */
+typedef struct ProcessView {
+    pid_t pid;
+    int root; /* or a negative errno, which every lookup then gives */
+    Mounts mounts;
+    Mounts *host_mounts; /* the caller's, and empty at first; the views of one scan share it */
+} ProcessView;
+ProcessView process_view(pid_t pid, Mounts *host_mounts);
+void process_view_clear(ProcessView *view);
+#define AUTO_VIEW CLEANUP(process_view_clear)
+int process_view_open(const ProcessView *view, const char *path, int flags);
+int process_view_host_path(ProcessView *view, const char *path, char **ret);
 
 /* The signs that a silent process is at work. */
 typedef struct Activity {

@@ -37,22 +37,44 @@ static int make_absolute(pid_t pid, const char *path, char **ret)
     return r;
 }
 
-int process_open(pid_t pid, const char *path, int flags)
+ProcessView process_view(pid_t pid, Mounts *host_mounts)
+{
+    int root = open(PROC_PATH(pid, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return (ProcessView){.pid = pid, .root = root < 0 ? -errno : root, .host_mounts = host_mounts};
+}
+
+void process_view_clear(ProcessView *view)
+{
+    closep(&view->root);
+    mounts_clear(&view->mounts);
+}
+
+int process_view_open(const ProcessView *view, const char *path, int flags)
 {
     AUTO_FREE char *absolute = NULL;
-    int r = make_absolute(pid, path, &absolute);
+    int r = view->root < 0 ? view->root : make_absolute(view->pid, path, &absolute);
     if (r != 0)
         return r;
-    AUTO_CLOSE int root = open(PROC_PATH(pid, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        return -errno;
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     long fd = -1;
     /* A rename anywhere during the lookup of a ".." makes the kernel ask for another try. */
     for (int tries = 0; tries < 8; tries++)
-        if ((fd = syscall(SYS_openat2, root, absolute, &how, sizeof(how))) >= 0 || errno != EAGAIN)
+        if ((fd = syscall(SYS_openat2, view->root, absolute, &how, sizeof(how))) >= 0 || errno != EAGAIN)
             break;
     return fd < 0 ? -errno : (int)fd;
+}
+
+int process_open(pid_t pid, const char *path, int flags)
+{
+    AUTO_VIEW ProcessView view = process_view(pid, NULL);
+    return process_view_open(&view, path, flags);
+}
+
+static const Mounts *read_once(pid_t pid, Mounts *mounts)
+{
+    if (mounts->count == 0 && mounts_read(pid, mounts) < 0)
+        mounts_clear(mounts);
+    return mounts;
 }
 
 static bool names_file(const char *path, const struct stat *file)
@@ -62,18 +84,18 @@ static bool names_file(const char *path, const struct stat *file)
 }
 
 /* Of the host's mounts of the same filesystem, the one with most of it wins: the others are bind mounts for pods. */
-static char *through_host_mount(pid_t pid, const char *inner, const struct stat *file)
+static char *through_host_mount(ProcessView *view, const char *inner, const struct stat *file)
 {
-    AUTO_MOUNTS Mounts theirs = {0}, ours = {0};
-    const Mount *holder = mounts_read(pid, &theirs) < 0 ? NULL : mounts_holding(&theirs, inner);
-    if (!holder || mounts_read(0, &ours) < 0)
+    const Mount *holder = mounts_holding(read_once(view->pid, &view->mounts), inner);
+    if (!holder)
         return NULL;
     AUTO_FREE char *in_filesystem =
         xasprintf("%s%s", text_equal(holder->root, "/") ? "" : holder->root, path_within(inner, holder->point));
 
     char *best = NULL;
     size_t best_root = SIZE_MAX;
-    EACH (mount, &ours) {
+    const Mounts *ours = read_once(0, view->host_mounts);
+    EACH (mount, ours) {
         const char *rest = mount->device == holder->device ? path_within(in_filesystem, mount->root) : NULL;
         if (!rest || strlen(mount->root) >= best_root)
             continue;
@@ -86,7 +108,7 @@ static char *through_host_mount(pid_t pid, const char *inner, const struct stat 
     return best;
 }
 
-static int host_path_of(pid_t pid, int fd, char **ret)
+static int host_path_of(ProcessView *view, int fd, char **ret)
 {
     const char *link = FD_PATH(fd);
     AUTO_FREE char *outer = NULL, *inner = NULL;
@@ -100,12 +122,12 @@ static int host_path_of(pid_t pid, int fd, char **ret)
         *ret = TAKE(canonical);
         return 0;
     }
-    r = read_inner_link(pid, link, &inner);
+    r = read_inner_link(view->pid, link, &inner);
     if (r != 0)
         return r;
-    *ret = through_host_mount(pid, inner, &file);
+    *ret = through_host_mount(view, inner, &file);
     if (!*ret)
-        *ret = xasprintf("%s%s", PROC_PATH(pid, "root"), inner);
+        *ret = xasprintf("%s%s", PROC_PATH(view->pid, "root"), inner);
     return 0;
 }
 
@@ -116,23 +138,30 @@ static bool is_mount_point(int fd)
     return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
-int process_host_path(pid_t pid, const char *path, char **ret)
+int process_view_host_path(ProcessView *view, const char *path, char **ret)
 {
-    AUTO_CLOSE int fd = process_open(pid, path, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int fd = process_view_open(view, path, O_PATH | O_DIRECTORY);
     if (fd >= 0)
-        return host_path_of(pid, fd, ret);
+        return host_path_of(view, fd, ret);
     if ((fd != -ENOENT && fd != -ENOTDIR) || strlen(path) >= PATH_MAX)
         return fd;
-    AUTO_CLOSE int file = process_open(pid, path, O_PATH | O_NOFOLLOW);
+    AUTO_CLOSE int file = fd == -ENOTDIR ? process_view_open(view, path, O_PATH | O_NOFOLLOW) : -1;
     if (file >= 0 && is_mount_point(file))
-        return host_path_of(pid, file, ret);
+        return host_path_of(view, file, ret);
 
     AUTO_FREE char *head = xstrdup(path), *tail = xstrdup(path), *directory = NULL;
     const char *parent = dirname(head), *name = basename(tail);
     if (text_equal(parent, path) || text_equal(name, ".."))
         return -ENOENT;
-    int r = process_host_path(pid, parent, &directory);
+    int r = process_view_host_path(view, parent, &directory);
     if (r == 0)
         *ret = xasprintf("%s/%s", text_equal(directory, "/") ? "" : directory, name);
     return r;
+}
+
+int process_host_path(pid_t pid, const char *path, char **ret)
+{
+    AUTO_MOUNTS Mounts host_mounts = {0};
+    AUTO_VIEW ProcessView view = process_view(pid, &host_mounts);
+    return process_view_host_path(&view, path, ret);
 }

@@ -93,6 +93,7 @@ void survey_processes(Survey *survey)
     }
     survey_failed(survey, errno, "/proc");
     socket_table_clear(&survey->listeners);
+    mounts_clear(&survey->host_mounts);
     if (!saw_init)
         survey_failed(survey, EACCES, "other users' processes in /proc");
 }

@@ -1,14 +1,10 @@
-/* One request at a time to a Ceph admin socket, without blocking. */
+/* One request at a time to a Ceph admin socket. Only the lookup of its path can block. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "common/buffer.h"
 #include "common/clock.h"
-
-/* A non-blocking descriptor, or a negative errno. `type` is SOCK_STREAM or SOCK_DGRAM; the path may be of any length.
- */
-int asok_connect(const char *path, int type);
 
 typedef struct Asok Asok;
 struct Asok {
@@ -23,6 +19,9 @@ struct Asok {
 };
 
 /* Sends the request and waits for as long as it takes. -EAGAIN if the daemon's backlog is full; after any error
- * there is no callback. `*ret_peer` is set if a connection was made. */
+ * there is no callback. `ret_peer` may be NULL, and is set if a connection was made. */
 int asok_ask(Asok *asok, sd_event *loop, const char *path, const char *request, size_t limit, pid_t *ret_peer);
+/* Its two halves. The first suits any thread and gives a descriptor, which the second takes if it succeeds. */
+int asok_send(const char *path, const char *request, pid_t *ret_peer);
+int asok_await(Asok *asok, sd_event *loop, int *fd, size_t limit);
 void asok_close(Asok *asok);

@@ -254,9 +254,17 @@ static int compare_series(const void *left, const void *right, void *text)
     return order ? order : memcmp((char *)text + a->start, (char *)text + b->start, a->labels_length);
 }
 
+static void drop_values(Counters *counters)
+{
+    free(counters->samples.items);
+    counters->samples.items = NULL;
+    counters->samples.count = counters->page_size = 0;
+    buffer_clear(&counters->text);
+}
+
 void counters_set_values(Counters *counters, const cJSON *dump)
 {
-    counters_drop_values(counters);
+    drop_values(counters);
     const cJSON *group = NULL;
     cJSON_ArrayForEach (group, dump)
         for (const cJSON *instance = first_instance(group); instance; instance = next_instance(group, instance)) {
@@ -278,17 +286,9 @@ void counters_set_values(Counters *counters, const cJSON *dump)
     counters->samples.count = kept;
 }
 
-void counters_drop_values(Counters *counters)
-{
-    free(counters->samples.items);
-    counters->samples.items = NULL;
-    counters->samples.count = counters->page_size = 0;
-    buffer_clear(&counters->text);
-}
-
 void counters_clear(Counters *counters)
 {
-    counters_drop_values(counters);
+    drop_values(counters);
     EACH (family, &counters->families) {
         free(family->name);
         free(family->heading);

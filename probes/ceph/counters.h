@@ -31,7 +31,6 @@ typedef struct Counters {
 bool counters_need_schema(const Counters *counters, const cJSON *dump);
 void counters_set_schema(Counters *counters, const cJSON *schema, const cJSON *dump);
 void counters_set_values(Counters *counters, const cJSON *dump);
-void counters_drop_values(Counters *counters);
 void counters_clear(Counters *counters);
 
 typedef struct CounterSource {

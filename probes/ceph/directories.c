@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/file.h"
-#include "probes/ceph/names.h"
+#include "probes/ceph/sight.h"
 #include "probes/units.h"
 
 #define KUBELET_PODS "/var/lib/kubelet/pods"
@@ -168,14 +168,9 @@ static void scan_rook(Survey *survey, const Root *root, const Strings *entries)
 static void scan_root(Survey *survey, Root root, Strings *seen)
 {
     static const char *const types[] = {"mon", "mgr", "osd", "mds", "radosgw"};
-    AUTO_FREE char *canonical = realpath(root.path, NULL);
-    if (!canonical) {
-        survey_failed(survey, errno, root.path);
+    const char *canonical = ceph_visit(survey, root.path, seen);
+    if (!canonical)
         return;
-    }
-    if (strings_contain(seen, canonical))
-        return;
-    strings_add(seen, canonical);
     root.path = canonical;
 
     AUTO_STRINGS Strings entries = ceph_list(survey, canonical);
@@ -220,8 +215,7 @@ static void claim_by_units(Survey *survey)
 /* The kubelet names a pod's log directory NAMESPACE_POD_UID, and keeps it a while after the pod has left. */
 static void claim_by_pods(Survey *survey)
 {
-    AUTO_STRINGS Strings entries = {0};
-    directory_list(AT_FDCWD, POD_LOGS, CEPH_DIRECTORY_LIMIT, &entries);
+    AUTO_STRINGS Strings entries = ceph_list(survey, POD_LOGS);
     EACH (entry, &entries) {
         char *uid = *entry;
         strsep(&uid, "_");

@@ -71,6 +71,7 @@ int ceph_read_state(CephFacts *facts, const cJSON *reply)
     if (!state || !*state)
         return -EBADMSG;
     TEXT_COPY(facts->state, state);
+    facts->had_state = true;
     facts->mons = (unsigned)cJSON_GetArraySize(json_get(json_get(reply, "monmap"), "mons"));
     facts->mons_in_quorum = (unsigned)cJSON_GetArraySize(json_get(reply, "quorum"));
     return 0;
@@ -129,6 +130,10 @@ static Verdict judge_stateless(const CephFacts *facts)
         return verdict(REASON_STANDBY, "standby");
     if (!ceph_state_command(facts->kind))
         return verdict(REASON_HEALTHY, "it answers on its admin socket");
+    /* A mon or an MDS can execute itself anew between two questions. */
+    if (facts->had_state)
+        return verdict(REASON_STARTING,
+                       "it no longer tells its state: it is starting anew or shutting down; see its log");
     return verdict(REASON_STARTING, "it answers but has no state yet: it is %s",
                    facts->kind == KIND_MDS ? "looking for the mons"
                                            : "opening its store, which a restart would begin again");

@@ -26,6 +26,7 @@ typedef struct CephFacts {
     Kind kind;
     Usec age;               /* of the process; gateways only */
     char state[STATE_SIZE]; /* empty while the daemon lacks the command that gives it */
+    bool had_state;
     unsigned mons, mons_in_quorum;
     uint64_t workers, unhealthy_workers;
     uint64_t slow_ops;

@@ -64,10 +64,15 @@ void ceph_update_membership(Membership *membership, const cJSON *mon_status, boo
 {
     const cJSON *mons = json_get(json_get(mon_status, "monmap"), "mons"), *mon = NULL;
     Membership fresh = {.listed_at = wall};
-    if ((in_quorum || membership->count == 0) && cJSON_GetArraySize(mons) <= MON_LIMIT &&
-        cJSON_GetArraySize(json_get(mon_status, "quorum")) <= MON_LIMIT)
+    bool crowded =
+        cJSON_GetArraySize(mons) > MON_LIMIT || cJSON_GetArraySize(json_get(mon_status, "quorum")) > MON_LIMIT;
+    if (crowded) {
+        strings_clear(&membership->problems);
+        *LIST_ADD(&membership->problems) = xasprintf("a map or quorum of more than %d mons was passed over", MON_LIMIT);
+    } else if (in_quorum || membership->count == 0) {
         cJSON_ArrayForEach (mon, mons)
             add_mon(&fresh, membership, mon_status, mon, wall);
+    }
     if (fresh.count == 0) {
         membership_clear(&fresh);
         membership->stale = true;

@@ -1,7 +1,6 @@
 #include "probes/ceph/names.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "common/file.h"
@@ -162,24 +161,4 @@ void ceph_place_from_path(Place *place, const char *path)
     }
     place_fill(place, &shown);
     place_clear(&shown);
-}
-
-Sighting *ceph_sight(Survey *survey, Origin origin, const CephName *name)
-{
-    Sighting *sighting = sightings_add(&survey->found, origin, name->kind, name->id);
-    place_set(&sighting->place, PLACE_CLUSTER, name->cluster[0] ? name->cluster : NULL);
-    return sighting;
-}
-
-Strings ceph_list(Survey *survey, const char *directory)
-{
-    Strings names = {0};
-    survey_failed(survey, directory_list(AT_FDCWD, directory, CEPH_DIRECTORY_LIMIT, &names), directory);
-    return names;
-}
-
-bool ceph_is_directory(const char *path)
-{
-    struct stat status;
-    return path && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }

@@ -1,4 +1,4 @@
-/* How Ceph and its installers name daemons, sockets and places. */
+/* How Ceph and its installers name daemons, sockets and places. No I/O. */
 #pragma once
 
 #include "probes/probe.h"
@@ -8,9 +8,6 @@
 #define CEPH_RUN "/run/ceph"
 #define ROOK_ROOT "/var/lib/rook"
 #define MICROCEPH_ROOT "/var/snap/microceph"
-
-/* More entries than this in one directory make a survey fail. */
-#define CEPH_DIRECTORY_LIMIT 65536
 
 typedef struct CephName {
     Kind kind;
@@ -39,8 +36,3 @@ bool ceph_is_fsid(const char *text);
 
 /* Sets what a host path gives away and the place still lacks: the layout, and cephadm's fsid. */
 void ceph_place_from_path(Place *place, const char *path);
-/* A sighting with the name's cluster in its place. */
-Sighting *ceph_sight(Survey *survey, Origin origin, const CephName *name);
-/* The names in a directory; a failure goes to the survey. */
-Strings ceph_list(Survey *survey, const char *directory);
-bool ceph_is_directory(const char *path);

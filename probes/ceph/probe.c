@@ -95,6 +95,8 @@ static void conclude_unreached(CephProbe *probe, int code)
 
 static bool can_conclude(const CephProbe *probe)
 {
+    if (probe->caller.stuck)
+        return false;
     if (probe->introduced)
         return !(probe->due & FOR_HEALTH);
     /* A gateway that is slow over its first request is not silent, so that wait ends at the next poll. */
@@ -104,14 +106,30 @@ static bool can_conclude(const CephProbe *probe)
 
 static void advance(CephProbe *probe)
 {
-    if (probe->asok.source || !probe->due)
+    if (caller_is_busy(&probe->caller) || !probe->due)
         return;
-    pid_t peer = 0;
-    int r = ceph_ask(probe, &peer);
-    if (r == 0 && BIT(probe->asking) & FOR_HEALTH)
+    if (probe->host->target->place.at[PLACE_SOCKET])
+        ceph_ask(probe);
+    else
+        conclude_unreached(probe, -ENOENT);
+}
+
+static void on_sent(void *userdata, int result, pid_t peer)
+{
+    CephProbe *probe = userdata;
+    if (result == 0 && BIT(probe->asking) & FOR_HEALTH)
         probe->host->connected(probe->host, peer);
-    else if (r < 0 && r != -EAGAIN) /* a full backlog is silence; the next poll tries again */
-        conclude_unreached(probe, r);
+    else if (result < 0 && result != -EAGAIN) /* a full backlog is silence; the next poll tries again */
+        conclude_unreached(probe, result);
+}
+
+/* The daemon has not been asked, so this is not its silence. The poll stays owed, as for a late reply. */
+static void on_stuck(void *userdata)
+{
+    ProbeHost *host = ((CephProbe *)userdata)->host;
+    Verdict stuck = verdict(REASON_STALE, "looking up %s is stuck: look for a frozen disk or mount",
+                            host->target->place.at[PLACE_SOCKET]);
+    host->concluded(host, &(Outcome){.contact = CONTACT_BLIND, .verdict = stuck});
 }
 
 static void on_gateway_changed(void *owner)
@@ -202,6 +220,8 @@ static void poll_daemon(void *self)
     } else if (can_conclude(probe)) {
         conclude_answered(probe);
     }
+    if (probe->caller.stuck)
+        on_stuck(probe);
     advance(probe);
 }
 
@@ -213,7 +233,8 @@ static bool is_busy(const void *self)
 static bool is_up(const CephProbe *probe)
 {
     Reason reason = probe->host->target->results[CHECK_DAEMON].verdict.reason;
-    return probe->introduced && reason != REASON_UNRESPONSIVE && reason != REASON_BAD_REPLY && reason_is_live(reason);
+    return probe->introduced && reason != REASON_UNRESPONSIVE && reason != REASON_BAD_REPLY && !probe->caller.stuck &&
+           reason_is_live(reason);
 }
 
 static bool is_listed(const CephProbe *probe)
@@ -246,7 +267,11 @@ static void *create(ProbeHost *host)
 {
     CephProbe *probe = NEW(CephProbe);
     probe->host = host;
-    probe->asok = (Asok){.replied = on_reply, .userdata = probe};
+    probe->caller = (Caller){.asok = {.replied = on_reply, .userdata = probe},
+                             .loop = host->loop,
+                             .jobs = host->jobs,
+                             .sent = on_sent,
+                             .got_stuck = on_stuck};
     probe->facts.kind = host->target->kind;
     probe->created = clock_monotonic();
     host->counters_changed = true;
@@ -258,7 +283,7 @@ static void destroy(void *self)
     CephProbe *probe = self;
     if (!probe)
         return;
-    asok_close(&probe->asok);
+    caller_close(&probe->caller);
     gateway_free(probe->gateway);
     counters_clear(&probe->counters);
     cJSON_Delete(probe->dump);

@@ -1,9 +1,11 @@
 /* Knows Ceph's daemons in the process list. */
+#include <fcntl.h>
 #include <string.h>
 
 #include "common/file.h"
+#include "probes/ceph/dial.h"
 #include "probes/ceph/locate.h"
-#include "probes/ceph/names.h"
+#include "probes/ceph/sight.h"
 
 static const struct Program {
     const char *comm, *type;
@@ -76,23 +78,37 @@ static Sighting *examine(Survey *survey, const char *comm, pid_t pid, bool trust
     return sighting;
 }
 
+/* A dead mount under one daemon's socket must not hold up the scan for all, so this asks no filesystem. */
+static bool keeps_socket(const Sighting *known)
+{
+    const char *path = known->place.at[PLACE_SOCKET];
+    struct statx status;
+    return known->socket.inode != 0 &&
+           (path_try_cached(path) == -EAGAIN ||
+            (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+             status.stx_ino == known->socket.inode));
+}
+
 static Sighting *recall(Survey *survey, const Process *process)
 {
     if (!survey->previous)
         return NULL;
-    EACH (known, survey->previous) {
-        struct stat status;
-        if (kind_is_ceph(known->kind) && process_same(&known->process, process) && known->socket.inode != 0 &&
-            lstat(known->place.at[PLACE_SOCKET], &status) == 0 && status.st_ino == known->socket.inode)
+    EACH (known, survey->previous)
+        if (process_same(&known->process, process) && kind_is_ceph(known->kind) && keeps_socket(known))
             return sightings_add_copy(&survey->found, known);
-    }
     return NULL;
 }
 
+/* The path is canonical. Most entries are too, and then none of the others is touched. */
 static const char *entry_holding(const Strings *entries, const char *path)
 {
+    if (!path)
+        return NULL;
+    EACH (entry, entries)
+        if (path_within(path, *entry))
+            return *entry;
     EACH (entry, entries) {
-        AUTO_FREE char *canonical = path ? realpath(*entry, NULL) : NULL;
+        AUTO_FREE char *canonical = realpath(*entry, NULL);
         if (canonical && path_within(path, canonical))
             return *entry;
     }
@@ -139,13 +155,14 @@ static void drop_relative(Sightings *sightings, Sighting *sighting)
 static void recognize(Survey *survey, const Process *process, const char *comm, bool trusted)
 {
     Sighting *sighting = trusted ? recall(survey, process) : NULL;
-    if (!sighting)
+    bool recalled = sighting;
+    if (!recalled)
         sighting = examine(survey, comm, process->pid, trusted);
     if (!sighting)
         return;
     sighting->process = *process;
     sighting->untrusted = !trusted;
-    if (admit(survey->settings, sighting))
+    if (recalled || admit(survey->settings, sighting))
         drop_relative(&survey->found, sighting);
     else
         drop(&survey->found, sighting);

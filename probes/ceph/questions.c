@@ -241,20 +241,24 @@ static const char *command_of(const CephProbe *probe, Question question)
     return question == ASK_STATE ? ceph_state_command(probe->facts.kind) : questions[question].command;
 }
 
-int ceph_ask(CephProbe *probe, pid_t *ret_peer)
+void ceph_ask(CephProbe *probe)
 {
-    const char *path = probe->host->target->place.at[PLACE_SOCKET];
-    if (!path)
-        return -ENOENT;
     Question question = probe->asking = (Question)__builtin_ctz(probe->due);
+    CallerRequest request = {
+        .path = probe->host->target->place.at[PLACE_SOCKET],
+        .limit = questions[question].form == FORM_OBJECT ? CEPH_REPLY_LIMIT : CEPH_LIST_LIMIT,
+        .identify = BIT(question) & FOR_HEALTH,
+        /* It must end before the collector takes the wait for the daemon's silence. */
+        .patience = probe->host->settings->timeout / 10 * 9,
+    };
     const char *argument = questions[question].argument;
     const char *value = question == ASK_MEMORY ? ceph_memory_option(probe->facts.kind) : questions[question].value;
-    char request[160], extra[80] = "";
+    char extra[80] = "";
     if (argument)
         snprintf(extra, sizeof(extra), ",\"%s\":\"%s\"", argument, value);
-    snprintf(request, sizeof(request), "{\"prefix\":\"%s\",\"format\":\"json\"%s}", command_of(probe, question), extra);
-    size_t limit = questions[question].form == FORM_OBJECT ? CEPH_REPLY_LIMIT : CEPH_LIST_LIMIT;
-    return asok_ask(&probe->asok, probe->host->loop, path, request, limit, ret_peer);
+    snprintf(request.text, sizeof(request.text), "{\"prefix\":\"%s\",\"format\":\"json\"%s}",
+             command_of(probe, question), extra);
+    caller_ask(&probe->caller, &request);
 }
 
 void ceph_take_reply(CephProbe *probe, int result, const Buffer *body)

@@ -1,7 +1,7 @@
 /* The questions that a probe puts to its daemon, and what it keeps of the replies. */
 #pragma once
 
-#include "probes/ceph/asok.h"
+#include "probes/ceph/caller.h"
 #include "probes/ceph/counters.h"
 #include "probes/ceph/gateway.h"
 
@@ -40,7 +40,7 @@ typedef enum Presence {
 
 typedef struct CephProbe {
     ProbeHost *host;
-    Asok asok;
+    Caller caller;
     Question asking;
     unsigned due;    /* questions, the one in flight included */
     unsigned lacks;  /* questions that the daemon does not know */
@@ -61,8 +61,8 @@ typedef struct CephProbe {
     cJSON *dump; /* while its schema is being fetched */
 } CephProbe;
 
-/* As asok_ask(), with the first question that is due. */
-int ceph_ask(CephProbe *probe, pid_t *ret_peer);
+/* As caller_ask(), with the first question that is due. The target must have a socket. */
+void ceph_ask(CephProbe *probe);
 /* Takes in the reply to the question in flight, which may make others due. */
 void ceph_take_reply(CephProbe *probe, int result, const Buffer *body);
 

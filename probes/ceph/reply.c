@@ -55,10 +55,13 @@ int ceph_reply_parse(const char *text, size_t length, bool exact, cJSON **ret)
 {
     if (text_after(text, "ERROR"))
         return strstr(text, "unknown command") ? -EOPNOTSUPP : -EREMOTEIO;
-    AUTO_BUFFER Buffer rewritten = {0};
-    rewrite_numbers(text, length, exact, &rewritten);
     AUTO_JSON cJSON *document = NULL;
-    int r = json_parse(rewritten.data, rewritten.length, &document);
+    int r = exact ? -EBADMSG : json_parse(text, length, &document);
+    if (r == -EBADMSG) {
+        AUTO_BUFFER Buffer rewritten = {0};
+        rewrite_numbers(text, length, exact, &rewritten);
+        r = json_parse(rewritten.data, rewritten.length, &document);
+    }
     if (r < 0)
         return r;
     if (!cJSON_IsObject(document))

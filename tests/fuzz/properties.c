@@ -87,6 +87,7 @@ size_t require_survey(Survey *survey)
     }
     sightings_clear(&survey->found);
     socket_table_clear(&survey->listeners);
+    mounts_clear(&survey->host_mounts);
     return count;
 }
 

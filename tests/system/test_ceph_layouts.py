@@ -1,5 +1,7 @@
 """Real daemons are found with no configuration, however they were installed."""
+import os
 import shutil
+import socket
 
 import pytest
 from lab import Layout, installers, osd_replies, wait_until
@@ -116,6 +118,21 @@ def test_a_system_directory_does_not_become_a_daemons_own(lab):
     agent.stop()
     saved = (agent.state_dir / "state.json").read_text()
     assert str(own) in saved and str(general) not in saved
+
+
+def test_a_sockets_name_cannot_add_a_row_to_the_kernels_table(lab):
+    """The kernel prints names as they are, line breaks too."""
+    osd = lab.replay(lab.dir / "admin.asok", osd_replies(7), argv=["ceph-osd", "-i", "7"])
+    other = lab.socket(lab.dir / "other.asok", osd_replies(7, "stopping"))
+    os.chown(other.path, 1000, 1000)
+    row = f"0: 2 0 00010000 1 1 {os.stat(f'/proc/{osd.pid}/fd/3').st_ino} {other.path}"
+    # The table is in the order of a hash, so of this many rows one comes before the true one.
+    for number in range(200):
+        name = f"{lab.dir}/{number}\n{row}"
+        os.makedirs(os.path.dirname(name))
+        lab.own(socket.socket(socket.AF_UNIX)).bind(name)
+    target = lab.agent(config=DISCOVER, start=False).cli_json("check")["targets"][0]
+    assert (target["socket"], target["ready"]) == (str(osd.path), True)
 
 
 @pytest.mark.parametrize("install", [lambda lab: lab.ceph(layout=Layout()), installers.cephadm],

@@ -25,6 +25,8 @@ def test_an_osd_has_no_status_while_it_mounts(lab):
     agent.hook("live", "osd.7", code=0)
     osd.replies = osd_replies(7)
     agent.wait_reason("osd.7", "daemon", "Healthy")
+    osd.replies = {"version": VERSION}
+    assert "shutting down" in agent.wait_reason("osd.7", "daemon", "Starting")["message"]
 
 
 def test_a_command_that_is_not_listed_is_not_sent(lab):

@@ -340,6 +340,7 @@ static void the_monmap_keeps_its_times_and_its_last_good_list(UNUSED void **stat
         buffer_puts(&crowd, rank ? ",0" : "0");
     update(&mons, crowd.data, 70);
     assert_true(mons.stale && mons.listed_at == 50);
+    assert_non_null(strstr(mons.problems.items[0], "more than 256 mons"));
 }
 
 static Counters counters_of(const char *schema_text, const char *dump_text)
