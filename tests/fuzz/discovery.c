@@ -4,10 +4,9 @@
 
 #include "agent/collect/affinity.h"
 #include "common/file.h"
-#include "probes/ceph/locate.h"
+#include "probes/ceph/held.h"
 #include "tests/fuzz/fuzz.h"
 
-#define EXPECTED_SOCKET "/expected"
 #define BOUND_PATH_LIMIT 107
 #define LISTENING 0x10000
 
@@ -51,21 +50,12 @@ static bool fuzz_socket_table(Part *parts)
     Part files[PART_LIMIT] = {{table, strlen(table)}};
     pretend_files(files);
 
-    CLEANUP(ceph_options_clear) CephOptions options = {0};
-    ceph_options_read_arguments(&options, "osd", &(Strings){(char *[]){"ceph-osd", "-i", "0"}, 3},
-                                "--admin-socket " EXPECTED_SOCKET);
     Survey survey = {.settings = &(Settings){0}, .inotify = -1};
-    Sighting *sighting = sightings_add(&survey.found, ORIGIN_PROCESS, KIND_OSD, "0");
-    ceph_locate(&survey, sighting, &options, getpid());
-    const char *found = sighting->place.at[PLACE_SOCKET];
-    bool listens = flags & LISTENING && text_ends_with(path, ".asok");
-    REQUIRE(listens || found, path);
-    REQUIRE(!found || (*found == '/' &&
-                       (text_ends_with(found, EXPECTED_SOCKET) || (listens && text_ends_with(found, ".asok")))),
-            found);
-    bool taken = listens && found;
+    AUTO_VIEW ProcessView view = process_view(getpid(), &survey.host_mounts);
+    AUTO_FREE char *found = ceph_held_socket(&survey, &view, path, &status);
+    REQUIRE(!found || (flags & LISTENING && *found == '/'), found);
     require_survey(&survey);
-    return taken;
+    return found;
 }
 
 const Parser discovery_parsers[] = {
