@@ -9,10 +9,10 @@ from lab import MIB, binary
 at_and_past = pytest.mark.parametrize("extra", [0, 1], ids=["at", "past"])
 
 
-def capped(lab):
-    """Options that put a command in 128 MiB. ASan needs several times that for its own books."""
+def capped(lab, more=0):
+    """Options that put a command in 128 MiB and `more`. ASan needs several times that for its own books."""
     sanitized = b"libasan" in binary().read_bytes()
-    cgroup = lab.cgroup((512 if sanitized else 128) * MIB)
+    cgroup = lab.cgroup((512 if sanitized else 128) * MIB + more)
 
     def assert_no_kill():
         assert "oom_kill 0" in "".join(path.read_text() for name in ("memory.events", "memory.oom_control")

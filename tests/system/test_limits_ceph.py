@@ -70,9 +70,9 @@ def counter_replies(names, labels=({},)):
             "counter dump": {"g": [{"labels": each, "counters": dict.fromkeys(names, 1)} for each in labels]}}
 
 
-def counted(lab, replies):
+def counted(lab, replies, more=0):
     osd = lab.socket("ceph-osd.7.asok", osd_replies(7) | replies)
-    agent = lab.agent(osd, config={**COUNTERS, "interval": "500ms", "timeout": "20s"}, **capped(lab))
+    agent = lab.agent(osd, config={**COUNTERS, "interval": "500ms", "timeout": "20s"}, **capped(lab, more))
     agent.wait_for(lambda: "ceph_g_" in agent.get("/metrics/ceph").text, "collect")
     return osd, agent
 
@@ -108,7 +108,7 @@ def test_the_labels_of_a_counter_and_the_size_of_the_page(lab):
 def test_clients_that_stop_reading_the_counters(lab):
     """Each holds a page of its own, of which 64 MiB are four and a bit."""
     labels = [{"l": f"{number:02000}"} for number in range(90)]
-    _, agent = counted(lab, counter_replies([f"n{number}" for number in range(80)], labels))
+    _, agent = counted(lab, counter_replies([f"n{number}" for number in range(80)], labels), more=64 * MIB)
     server, clients, hang_ups = agent.server_pid(), [], select.poll()
     for count in range(1, 13):
         clients.append(lab.enter_context(connect(agent, unix=True)))
