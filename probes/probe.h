@@ -64,6 +64,10 @@ typedef struct Survey {
 
 /* Records that the findings may be incomplete. A path that does not exist is no problem, and is passed over. */
 void survey_failed(Survey *survey, int code, const char *path);
+/* directory_list(), with any failure recorded. */
+void survey_list(Survey *survey, const char *directory, size_t limit, Strings *names);
+/* The same for file_read(). What is no regular file, such as a masked unit's link to /dev/null, is no problem. */
+int survey_read(Survey *survey, const char *path, size_t limit, Buffer *content);
 /* Has the socket source run again when an entry comes or goes here, or when the directory itself appears.
  * Call it before listing the directory. */
 void survey_watch(Survey *survey, const char *directory);

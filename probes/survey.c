@@ -1,9 +1,10 @@
 /* What every source needs: its list of sightings, its failures and its watches. */
-#include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "common/file.h"
 #include "probes/probe.h"
 
 Sighting *sightings_add(Sightings *sightings, Origin origin, Kind kind, const char *id)
@@ -44,6 +45,25 @@ void survey_failed(Survey *survey, int code, const char *path)
     code = abs(code);
     if (code != 0 && code != ENOENT && code != ENOTDIR && code != ESRCH && !survey->problem.text[0])
         error_set(&survey->problem, code, "%s", verdict_cannot(code, "read %s", path).message);
+}
+
+void survey_list(Survey *survey, const char *directory, size_t limit, Strings *names)
+{
+    int r = directory_list(AT_FDCWD, directory, limit, names);
+    if (r == -E2BIG && !survey->problem.text[0])
+        error_set(&survey->problem, r, "cannot read %s: it brings the entries to over %zu; remove leftovers", directory,
+                  limit);
+    survey_failed(survey, r, directory);
+}
+
+int survey_read(Survey *survey, const char *path, size_t limit, Buffer *content)
+{
+    int r = file_read(AT_FDCWD, path, limit, content);
+    if (r == -EFBIG && !survey->problem.text[0])
+        error_set(&survey->problem, r, "cannot read %s: shorten it to %s", path, BYTES(limit));
+    if (r != -EINVAL)
+        survey_failed(survey, r, path);
+    return r;
 }
 
 /* Returns the length of the path that it watches, or 0. */

@@ -1,9 +1,5 @@
 #include "probes/units.h"
 
-#include <fcntl.h>
-
-#include "common/file.h"
-
 #define ENTRY_LIMIT 65536
 
 Strings survey_enabled_units(Survey *survey)
@@ -12,12 +8,12 @@ Strings survey_enabled_units(Survey *survey)
     Strings units = {0};
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         AUTO_STRINGS Strings entries = {0};
-        survey_failed(survey, directory_list(AT_FDCWD, directories[i], ENTRY_LIMIT, &entries), directories[i]);
+        survey_list(survey, directories[i], ENTRY_LIMIT, &entries);
         EACH (entry, &entries) {
             if (!text_ends_with(*entry, ".target.wants"))
                 continue;
             AUTO_FREE char *wants = xasprintf("%s/%s", directories[i], *entry);
-            survey_failed(survey, directory_list(AT_FDCWD, wants, ENTRY_LIMIT, &units), wants);
+            survey_list(survey, wants, ENTRY_LIMIT, &units);
         }
     }
     return units;

@@ -27,7 +27,7 @@ const char *ceph_visit(Survey *survey, const char *directory, Strings *seen)
 Strings ceph_list(Survey *survey, const char *directory)
 {
     Strings names = {0};
-    survey_failed(survey, directory_list(AT_FDCWD, directory, DIRECTORY_LIMIT, &names), directory);
+    survey_list(survey, directory, DIRECTORY_LIMIT, &names);
     return names;
 }
 

@@ -23,11 +23,7 @@ static const char debian_unit[] = "Environment=ETCD_NAME=%H ETCD_DATA_DIR=/var/l
 static bool read_text(Survey *survey, const char *path, Buffer *text)
 {
     buffer_clear(text);
-    int r = file_read(AT_FDCWD, path, ETCD_FILE_LIMIT, text);
-    /* A masked unit is a link to /dev/null. */
-    if (r != -EINVAL)
-        survey_failed(survey, r, path);
-    return r == 0 && text->length > 0;
+    return survey_read(survey, path, ETCD_FILE_LIMIT, text) == 0 && text->length > 0;
 }
 
 /* Whether a parser succeeded. A file that is too much for it may hide an etcd, which a malformed one does not. */
@@ -156,7 +152,7 @@ static bool read_unit(Survey *survey, Launch *launch, const char *host, size_t *
     bool parsed = is_parsed(survey, launch_read_unit(launch, text.data, host), SERVICE);
 
     AUTO_STRINGS Strings names = {0};
-    survey_failed(survey, directory_list(AT_FDCWD, drop_ins, DROP_IN_LIMIT, &names), drop_ins);
+    survey_list(survey, drop_ins, DROP_IN_LIMIT, &names);
     EACH (name, &names) {
         AUTO_FREE char *path = xasprintf("%s/%s", drop_ins, *name);
         if (parsed && text_ends_with(path, ".conf") && read_part(survey, path, &text, total))

@@ -18,7 +18,8 @@ def test_the_entries_of_a_directory(lab, top, directory, limit):
     crowd(path, limit)
     assert "discoveryProblem" not in discover(lab)
     crowd(path, limit + 1)
-    assert str(path) in discover(lab)["discoveryProblem"]
+    problem = discover(lab)["discoveryProblem"]
+    assert str(path) in problem and f"over {limit};" in problem
 
 
 def pose_as_osd(lab, words, environment="{}"):
