@@ -35,6 +35,7 @@ typedef struct Sighting {
         ino_t inode;
     } socket;       /* of PLACE_SOCKET, where it exists: one socket can have several paths */
     bool untrusted; /* a process that fails the account rule: it makes no target, and its paths are never opened */
+    bool unread;    /* a process on whose paths an earlier scan is stuck: the same, and an etcd's name may be wrong */
     bool passing;   /* a process that is not the daemon, such as `ceph-osd --mkfs`, though it may have the socket */
 } Sighting;
 
@@ -51,11 +52,15 @@ typedef struct SocketTable {
 } SocketTable;
 void socket_table_clear(SocketTable *listeners);
 
+typedef LIST(pid_t) Pids;
+
 typedef struct Survey {
     const Settings *settings;
     const Sightings *previous; /* this source's last findings, to spare it work */
     const Sightings *absent;   /* the targets that have no process, with their names and places */
     int inotify;
+    Pids stuck_on;         /* processes to leave `unread` */
+    _Atomic pid_t reading; /* the process whose paths the scan is opening, for the loop to see; or 0 */
     SocketTable listeners; /* a recognizer's cache, for the length of one process scan */
     Mounts host_mounts;    /* the same */
     Sightings found;
@@ -82,7 +87,7 @@ void etcd_survey_installations(Survey *survey); /* the same */
 bool process_is_trusted(const Process *process, const Settings *settings);
 
 /* survey_processes() offers each process to these, with `discover` off too: a configured target still needs its
- * process. It then fills in `process`, `untrusted` and PLACE_CGROUP of what they added. */
+ * process. It then fills in `process`, `untrusted`, `unread` and PLACE_CGROUP of what they added. */
 typedef struct Recognizer {
     bool (*wants)(const char *comm);
     /* Of a process that is not `trusted`, only the arguments and the environment may be read. */

@@ -33,6 +33,14 @@ bool process_is_trusted(const Process *process, const Settings *settings)
            text_equal(own.data, other.data);
 }
 
+static bool pids_contain(const Pids *pids, pid_t pid)
+{
+    EACH (item, pids)
+        if (*item == pid)
+            return true;
+    return false;
+}
+
 static void offer(Survey *survey, const Recognizer *recognizer, pid_t pid, const char *comm)
 {
     Process process = {0};
@@ -41,8 +49,15 @@ static void offer(Survey *survey, const Recognizer *recognizer, pid_t pid, const
         survey_failed(survey, r, PROC_PATH(pid, "stat"));
         return;
     }
-    bool trusted = process_is_trusted(&process, survey->settings);
-    recognizer->recognize(survey, &process, comm, trusted);
+    bool unread = pids_contain(&survey->stuck_on, pid);
+    bool trusted = !unread && process_is_trusted(&process, survey->settings);
+    survey->reading = trusted ? pid : 0;
+    /* A Ceph daemon's arguments name it. An etcd may have all its settings in a file. */
+    if (unread && recognizer == &etcd_recognizer)
+        sightings_add(&survey->found, ORIGIN_PROCESS, KIND_ETCD, comm);
+    else
+        recognizer->recognize(survey, &process, comm, trusted);
+    survey->reading = 0;
 
     /* A recognizer may also drop what it added before, so go by what has no process yet. */
     EACH (sighting, &survey->found) {
@@ -50,6 +65,7 @@ static void offer(Survey *survey, const Recognizer *recognizer, pid_t pid, const
             continue;
         sighting->process = process;
         sighting->untrusted = !trusted;
+        sighting->unread = unread;
         AUTO_FREE char *cgroup = NULL;
         process_cgroup(pid, &cgroup, NULL);
         place_set(&sighting->place, PLACE_CGROUP, cgroup);

@@ -167,6 +167,26 @@ void checks_restart(Watch *watch)
     checks_request(watch);
 }
 
+void checks_recall(Watch *watch, CheckId check, const cJSON *notes, bool outrank)
+{
+    CheckRun *run = &watch->runs[check];
+    if (!cJSON_IsObject(notes))
+        return;
+    /* A run in flight would bring back its own copy. */
+    if (run->job)
+        run->work->outdated = true;
+    job_abandon(TAKE(run->job));
+    if (!run->saved)
+        run->saved = cJSON_CreateObject();
+    const cJSON *note = NULL;
+    cJSON_ArrayForEach (note, notes) {
+        if (outrank)
+            cJSON_DeleteItemFromObjectCaseSensitive(run->saved, note->string);
+        if (!json_get(run->saved, note->string))
+            cJSON_AddItemToObject(run->saved, note->string, cJSON_Duplicate(note, true));
+    }
+}
+
 static Usec time_allowed(const Collector *collector, const Check *check)
 {
     const Settings *settings = collector->config->settings;

@@ -73,6 +73,7 @@ typedef struct Watch {
     Job *vetting_job;
     Job *activity_job;
     pid_t last_pid;
+    pid_t unread_pid;            /* a process that may be this daemon, and whose paths the scan cannot open */
     uint64_t proven_start_ticks; /* of the last process that answered */
     Usec gone_at;                /* only a later scan proves that there is no process */
     Usec judged_at;
@@ -105,6 +106,7 @@ typedef struct Findings {
 
 typedef struct Source {
     Job *job;
+    struct SurveyJob *work; /* the job's data */
     Usec started_at;
     bool again;
     Findings findings;
@@ -154,6 +156,8 @@ struct Collector {
         bool crowded;       /* the last reconcile() had to leave a target out */
         Usec scanned_at;    /* when the last process scan that was taken in began, or 0 */
         Error scan_problem; /* of that scan */
+        Pids stuck_on;      /* running processes on which a scan is stuck, and which later ones leave unread */
+        size_t stuck_scans;
     } discovery;
 
     struct {
@@ -222,6 +226,7 @@ void watch_start_afresh(Watch *watch);
 void watch_locate(Watch *watch);
 
 /* discovery.c: running the sources. */
+#define STUCK_ON_PROCESS "reading the files of process %d is stuck: look for a dead disk or mount"
 void discovery_init(Collector *collector);
 void discovery_clear(Collector *collector);
 void discovery_request(Collector *collector, SourceId id);
@@ -261,6 +266,8 @@ void checks_request(Watch *watch);
 /* The same, and tells the runs in flight that what they were told no longer holds. */
 void checks_restart(Watch *watch);
 void checks_tick(Watch *watch);
+/* Takes in what a check had saved. Of two notes under one key, the present one stands unless these `outrank` it. */
+void checks_recall(Watch *watch, CheckId check, const cJSON *notes, bool outrank);
 /* What the checks are told of the running daemons. It starts as all zeroes, and holds for one pass. */
 typedef struct Neighbours {
     bool known;

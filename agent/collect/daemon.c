@@ -205,6 +205,8 @@ static Absence find_absence(const Watch *watch, bool needs_fresh_scan, Usec now,
                          "process %d matches, but is not root's or a daemon account's, or is in a user namespace; "
                          "if it is the daemon, set `owner`",
                          watch->target.disputed_by);
+    if (watch->unread_pid != 0)
+        return error_set(doubt, ABSENCE_STUCK, STUCK_ON_PROCESS, watch->unread_pid);
     if (watch->peer_invisible)
         return error_set(doubt, ABSENCE_DISPUTED, "its process is not visible from the agent's pid namespace");
     if (!watch->surveyed || scanned_at == 0 || scanned_at < watch->gone_at ||

@@ -11,6 +11,8 @@
 #define GATHERING (40 * MILLISECOND)
 /* A burst of new files costs one survey. */
 #define INOTIFY_DELAY (10 * MILLISECOND)
+/* Each keeps a thread, perhaps for good. */
+#define STUCK_SCAN_LIMIT 64
 
 /* With the scan that finds a daemon gone, so that the two never disagree about when. */
 static void survey_processes_and_pods(Survey *survey)
@@ -36,6 +38,10 @@ typedef struct SurveyJob {
     Settings *settings;
     Sightings previous, absent;
     Survey survey;
+    /* These are the loop's: what the scan was last seen to read, and whether another has taken its place. */
+    pid_t reading;
+    Usec reading_since;
+    bool overtaken;
 } SurveyJob;
 
 static bool is_configured_as(const Settings *settings, const char *data_dir)
@@ -76,6 +82,7 @@ static void survey_free(void *data)
     sightings_clear(&job->previous);
     sightings_clear(&job->absent);
     sightings_clear(&job->survey.found);
+    free(job->survey.stuck_on.items);
     settings_unref(job->settings);
     free(job);
 }
@@ -99,6 +106,8 @@ static const char *find_problem(Collector *collector, Error *problem, bool *ret_
     if (!collector->state.loaded)
         error_set(problem, 0, "reading the state in %s is stuck: look for a dead disk or mount",
                   collector->config->settings->state_dir);
+    if (collector->discovery.stuck_on.count > 0)
+        error_set(problem, 0, STUCK_ON_PROCESS, collector->discovery.stuck_on.items[0]);
     for (SourceId id = 0; id < SOURCE_COUNT; id++) {
         const Source *source = &collector->discovery.sources[id];
         bool stuck = source->job && elapsed(now, source->started_at) > collector_patience(collector);
@@ -147,10 +156,26 @@ static int on_gathered(UNUSED sd_event_source *source, UNUSED uint64_t time, voi
     return 0;
 }
 
+/* Forgets the processes that have ended, and `freed`. */
+static void prune_stuck(Pids *stuck_on, pid_t freed)
+{
+    size_t kept = 0;
+    EACH (pid, stuck_on)
+        if (*pid != freed && process_read(*pid, &(Process){0}) != -ESRCH)
+            stuck_on->items[kept++] = *pid;
+    stuck_on->count = kept;
+}
+
 static void survey_done(void *data, void *owner)
 {
     SurveyJob *job = data;
     Collector *collector = owner;
+    if (job->overtaken) {
+        collector->discovery.stuck_scans--;
+        prune_stuck(&collector->discovery.stuck_on, job->reading);
+        discovery_request(collector, job->id);
+        return;
+    }
     Source *source = &collector->discovery.sources[job->id];
     Findings *findings = &source->findings;
     source->job = NULL;
@@ -189,6 +214,8 @@ void discovery_request(Collector *collector, SourceId id)
     job->id = id;
     job->settings = settings_ref(collector->config->settings);
     job->survey = (Survey){job->settings, &job->previous, &job->absent, .inotify = collector->discovery.inotify};
+    EACH (pid, &collector->discovery.stuck_on)
+        *LIST_ADD(&job->survey.stuck_on) = *pid;
     if (source->findings.known)
         EACH (sighting, &source->findings.sightings)
             sightings_add_copy(&job->previous, sighting);
@@ -201,6 +228,7 @@ void discovery_request(Collector *collector, SourceId id)
         sightings_add_copy(&job->absent, &claim);
     }
     source->started_at = collector_now(collector);
+    source->work = job;
     source->job = job_start(collector->jobs, &survey_job, job, collector);
 }
 
@@ -211,10 +239,34 @@ void discovery_request_unless_running(Collector *collector, SourceId id)
         discovery_request(collector, id);
 }
 
+/* A dead mount under one daemon's paths must not keep the others from being found, or from being missed. */
+static void overtake_stuck_scan(Collector *collector)
+{
+    Source *source = &collector->discovery.sources[SOURCE_PROCESSES];
+    if (!source->job)
+        return;
+    SurveyJob *job = source->work;
+    Usec now = collector_now(collector);
+    pid_t reading = job->survey.reading;
+    if (reading != job->reading)
+        job->reading_since = now;
+    job->reading = reading;
+    if (reading == 0 || elapsed(now, job->reading_since) <= collector_patience(collector) ||
+        collector->discovery.stuck_scans == STUCK_SCAN_LIMIT)
+        return;
+    job->overtaken = true;
+    collector->discovery.stuck_scans++;
+    *LIST_ADD(&collector->discovery.stuck_on) = reading;
+    source->job = NULL;
+    discovery_request(collector, SOURCE_PROCESSES);
+}
+
 void discovery_tick(Collector *collector)
 {
+    prune_stuck(&collector->discovery.stuck_on, 0);
     if (update_problem(collector))
         discovery_take_in(collector);
+    overtake_stuck_scan(collector);
 }
 
 static int on_inotify(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *userdata)
@@ -257,6 +309,8 @@ void discovery_reconfigure(Collector *collector, const Settings *before)
                            !strings_equal(&now->ceph.socket_dirs, &before->ceph.socket_dirs) ||
                            !strings_equal(&now->ceph.data_roots, &before->ceph.data_roots);
     collector->discovery.current = false;
+    if (looks_elsewhere)
+        collector->discovery.stuck_on.count = 0;
     for (SourceId id = 0; id < SOURCE_COUNT; id++) {
         Source *source = &collector->discovery.sources[id];
         /* The old findings must not bring back a target that has left the configuration. */
@@ -277,6 +331,7 @@ void discovery_clear(Collector *collector)
 {
     for (SourceId id = 0; id < SOURCE_COUNT; id++)
         sightings_clear(&collector->discovery.sources[id].findings.sightings);
+    free(collector->discovery.stuck_on.items);
     sd_event_source_unref(collector->discovery.inotify_source);
     sd_event_source_unref(collector->discovery.inotify_timer);
     sd_event_source_unref(collector->discovery.reconcile_timer);

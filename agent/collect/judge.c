@@ -36,7 +36,7 @@ static Verdict pending(void)
 
 static Verdict judge_absence(const DaemonFacts *facts)
 {
-    if (facts->url_only && facts->absence != ABSENCE_DISPUTED) {
+    if (facts->url_only && facts->absence != ABSENCE_DISPUTED && facts->absence != ABSENCE_STUCK) {
         bool down = facts->once || facts->refusals >= REFUSALS_UNTIL_DOWN || facts->previous == REASON_DOWN;
         return verdict(down ? REASON_DOWN : REASON_UNRESPONSIVE,
                        "%s refuses connections: start etcd, or correct its `url`", facts->address);
@@ -46,7 +46,8 @@ static Verdict judge_absence(const DaemonFacts *facts)
     if (facts->leftover)
         return verdict(REASON_DORMANT, "a leftover that was never seen running: start it, or `storvigil forget` it");
     if (facts->absence != ABSENCE_PROVEN)
-        return verdict(REASON_PERMISSION_DENIED, "no answer, but it may be running: %s", facts->doubt);
+        return verdict(facts->absence == ABSENCE_STUCK ? REASON_STALE : REASON_PERMISSION_DENIED,
+                       "no answer, but it may be running: %s", facts->doubt);
     if (facts->pod_left)
         return verdict(REASON_DORMANT, "its pod has left this node; it will be retired");
     if (facts->last_pid != 0)

@@ -24,6 +24,7 @@ typedef enum Absence {
     ABSENCE_PROVEN,
     ABSENCE_UNREADABLE, /* the list could not be read in full */
     ABSENCE_DISPUTED,   /* a process matches, but is not believed or cannot be seen */
+    ABSENCE_STUCK,      /* a process may match, but reading its paths is stuck */
 } Absence;
 
 typedef struct DaemonFacts {
@@ -39,7 +40,7 @@ typedef struct DaemonFacts {
     Effort effort;
 
     Absence absence;
-    const char *doubt; /* why, if absence is unreadable or disputed */
+    const char *doubt; /* why, if absence is unreadable, disputed or stuck */
     bool leftover;     /* never seen running, and nothing says that it should run */
     bool pod_left;
     bool url_only;

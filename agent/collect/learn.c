@@ -1,9 +1,19 @@
 /* What each target learns from its sightings: its process, its place, and whether it still has grounds to exist. */
 #include "agent/collect/round.h"
 
+static pid_t find_unread(const Round *round, const Target *target)
+{
+    EACH (item, &round->unread)
+        if ((*item)->kind == target->kind && (target->kind == KIND_ETCD || name_has_base(target->name, (*item)->name)))
+            return (*item)->process.pid;
+    return 0;
+}
+
 static void learn_process(Round *round, Watch *watch)
 {
     const Collector *collector = round->collector;
+    if (collector->discovery.sources[SOURCE_PROCESSES].findings.known)
+        watch->unread_pid = find_unread(round, &watch->target);
     const Sighting *sighting = watch->sightings[ORIGIN_PROCESS];
     if (sighting && !binding_set(watch, &sighting->process))
         sighting = watch->sightings[ORIGIN_PROCESS] = NULL;
@@ -11,7 +21,7 @@ static void learn_process(Round *round, Watch *watch)
         watch->vetted = sighting->process;
     /* Only the scan vouches for a process that has never answered and holds no socket. */
     else if (round->whole && !collector->discovery.scan_problem.text[0] && !watch->contacts.answered &&
-             !watch->contacts.waiting && !watch->sightings[ORIGIN_SOCKET])
+             !watch->contacts.waiting && !watch->sightings[ORIGIN_SOCKET] && watch->unread_pid == 0)
         binding_release(watch);
 
     if (sighting && watch->target.kind == KIND_ETCD && !watch->configured &&

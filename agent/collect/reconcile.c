@@ -27,6 +27,8 @@ static void sort_into_piles(Round *round)
             Pile *pile = sighting->untrusted ? &round->untrusted : &round->piles[sighting->origin];
             if (sighting->passing)
                 pile = &round->passing;
+            else if (sighting->unread)
+                pile = &round->unread;
             /* `ceph-osd --mkfs` holds the daemon's socket for a moment. Processes come first in this loop. */
             bool borrowed = sighting->origin == ORIGIN_SOCKET && pile_names(&round->passing, sighting->name) &&
                             !pile_names(&round->piles[ORIGIN_PROCESS], sighting->name);
@@ -257,5 +259,6 @@ void reconcile(Collector *collector)
     for (Origin origin = 0; origin < ORIGIN_COUNT; origin++)
         free(round.piles[origin].items);
     free(round.untrusted.items);
+    free(round.unread.items);
     free(round.passing.items);
 }

@@ -12,7 +12,7 @@ typedef struct Round {
     const Settings *settings;
     bool whole;               /* every source has reported; otherwise a missing sighting means nothing */
     Pile piles[ORIGIN_COUNT]; /* an item becomes NULL once it has a target */
-    Pile untrusted, passing;
+    Pile untrusted, unread, passing;
 } Round;
 
 static inline bool runs_now(const Watch *watch)

@@ -55,13 +55,10 @@ int state_check(const cJSON *document, Error *error)
     return 0;
 }
 
-static void restore_standings(Watch *watch, const Target *saved, const cJSON *object)
+static void restore_standings(Watch *watch, const Target *saved)
 {
     const Condition *degraded = condition_find(&watch->collector->snapshot.conditions, "Degraded");
     for (CheckId check = 0; check < CHECK_COUNT; check++) {
-        const cJSON *notes = json_get(json_get(object, "notes"), check_name(check));
-        if (cJSON_IsObject(notes))
-            watch->runs[check].saved = cJSON_Duplicate(notes, true);
         const Result *result = &saved->results[check];
         if (!result->present || result->since == 0)
             continue;
@@ -102,6 +99,10 @@ static void restore_history(Watch *watch, const Target *saved, const cJSON *obje
     watch->seen_running |= json_get_bool(object, "seenRunning");
     watch->remembered |= json_get_bool(object, "remembered");
     place_fill(&watch->learned, &saved->place);
+    /* What was noted of the process that still runs goes back further than anything noted since. */
+    bool same_process = saved->process.pid != 0 && process_same(&saved->process, &watch->target.process);
+    for (CheckId check = 0; check < CHECK_COUNT; check++)
+        checks_recall(watch, check, json_get(json_get(object, "notes"), check_name(check)), same_process);
     restore_maintenance(watch->collector, saved->name, &watch->target.maintenance, saved->maintenance);
 }
 
@@ -110,7 +111,7 @@ static void restore_watch(Watch *watch, Target *saved, const cJSON *object, bool
     watch->configured = json_get_bool(object, "configured");
     watch->gone_at = collector_now(watch->collector);
     restore_history(watch, saved, object);
-    restore_standings(watch, saved, object);
+    restore_standings(watch, saved);
     restore_process(watch, saved, object, same_boot);
     watch_locate(watch);
 
@@ -125,7 +126,9 @@ static void complete_watch(Watch *watch, Target *saved, const cJSON *object)
 {
     if (places_are_strangers(saved->kind, &watch->learned, &saved->place))
         return;
-    if (saved->place.at[PLACE_RAN_AS] && text_equal(watch->learned.at[PLACE_RAN_AS], OWNER_TEXT((Owner){0})))
+    /* As in binding_note_account(), neither root nor a process that has not answered displaces a known account. */
+    const char *known = saved->place.at[PLACE_RAN_AS], *root = OWNER_TEXT((Owner){0});
+    if (known && !text_equal(known, root) && (!watch->remembered || text_equal(watch->learned.at[PLACE_RAN_AS], root)))
         place_set(&watch->learned, PLACE_RAN_AS, NULL);
     binding_forget_paths(&saved->place);
     restore_history(watch, saved, object);

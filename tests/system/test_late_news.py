@@ -1,6 +1,9 @@
 """A state file that comes late, a reload that outruns discovery, and a dead mount that the operator steers around."""
+import json
+import time
+
 from host_faults import asan, hanging
-from identity import settles_on
+from identity import DISCOVER, settles_on
 from lab import osd_replies
 
 
@@ -42,6 +45,36 @@ def test_a_late_state_file_tells_what_a_daemon_now_run_as_root_ran_as(lab):
     agent.wait_for(lambda: "discoveryProblem" not in agent.status(), "take the state in")
     agent.stop()
     assert '"ranAs":"167:167"' in state.read_text()
+
+
+def test_a_late_state_file_outranks_a_start_under_the_wrong_account(lab):
+    osd = lab.replay("ceph-osd.4.asok", osd_replies(4), argv=["ceph-osd", "-i", "4"], uid=167, start=False)
+    osd.path.parent.chmod(0o777)
+    agent = stuck_agent(lab, osd.start(), config=DISCOVER)
+    agent.wait_reason("osd.4", "daemon", "Healthy")
+    state = agent.state_dir / "state.json"
+    agent.wait_for(lambda: '"ranAs":"167:167"' in state.read_text(), "save the account")
+    agent.stop()
+    osd.kill()
+    lab.replay("unlisted", {}, argv=["ceph-osd", "-i", "4"], uid=64045)
+    with hanging(agent.state_dir):
+        agent.start().wait_reason("osd.4", "daemon", "Starting")
+    agent.wait_for(lambda: "discoveryProblem" not in agent.status(), "take the state in")
+    agent.stop()
+    assert '"ranAs":"167:167"' in state.read_text()
+
+
+def test_a_late_state_file_brings_what_the_checks_had_noted(lab):
+    osd = lab.replay("ceph-osd.4.asok", osd_replies(4))
+    agent = stuck_agent(lab, osd)
+    agent.wait_reason("osd.4", "daemon", "Healthy")
+    agent.stop()
+    state = json.loads((agent.state_dir / "state.json").read_text())
+    state["targets"][0]["notes"]["memory"] = {"oom": {"kills": 1, "last": time.strftime("%FT%TZ", time.gmtime())}}
+    (agent.state_dir / "state.json").write_text(json.dumps(state))
+    with hanging(agent.state_dir):
+        agent.start().wait_reason("osd.4", "daemon", "Healthy")
+    agent.wait_reason("osd.4", "memory", "OomKilled")
 
 
 def test_a_state_file_that_does_not_come_is_no_healthy_node(lab):

@@ -123,7 +123,7 @@ static void the_principles_hold_for_any_facts(UNUSED void **state)
             *flags[flag] = roll(&seed, 2);
         facts.outcome = roll(&seed, 4) ? &outcome : NULL;
         facts.refusals = roll(&seed, 8);
-        facts.absence = roll(&seed, 4);
+        facts.absence = roll(&seed, ABSENCE_STUCK + 1);
         facts.silent_for = roll_time(&seed);
         facts.effort.still_for = roll_time(&seed) % (facts.silent_for + 1);
         facts.effort.idle_for = roll_time(&seed) % (facts.silent_for + 1);
@@ -137,7 +137,7 @@ static void the_principles_hold_for_any_facts(UNUSED void **state)
             assert_true(heard && outcome.contact == CONTACT_ANSWERED);
         if (result.reason == REASON_DOWN)
             assert_true(heard && facts.pid == 0 && facts.absence != ABSENCE_DISPUTED &&
-                        (facts.url_only || facts.absence == ABSENCE_PROVEN));
+                        facts.absence != ABSENCE_STUCK && (facts.url_only || facts.absence == ABSENCE_PROVEN));
         if (result.reason == REASON_HUNG)
             assert_true(!facts.once && facts.silent_for >= settings.hung_after);
         not_live += !reason_is_live(result.reason);
