@@ -1,8 +1,6 @@
 #include "probes/ceph/sight.h"
 
-#include <fcntl.h>
-
-#include "common/file.h"
+#include <errno.h>
 
 /* More entries than this in one directory make a survey fail. */
 #define DIRECTORY_LIMIT 65536
