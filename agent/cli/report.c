@@ -198,7 +198,7 @@ void report_write(const Snapshot *snapshot, const Target *only, ReportStyle styl
         write_details(only, output);
 }
 
-cJSON *report_to_json(const Snapshot *snapshot, Target *only)
+static cJSON *report_to_json(const Snapshot *snapshot, Target *only)
 {
     Snapshot part = *snapshot;
     if (only) {

@@ -29,8 +29,6 @@ typedef struct ReportStyle {
 void report_write(const Snapshot *snapshot, const Target *only, ReportStyle style, Buffer *output);
 /* On standard output, in colour if that is wanted there. */
 void report_print(const Snapshot *snapshot, Target *only, ReportStyle style);
-/* The status document. */
-cJSON *report_to_json(const Snapshot *snapshot, Target *only);
 /* "in maintenance since … until … (disk swap)" */
 void report_maintenance(const Maintenance *maintenance, Buffer *output);
 /* Says that there is no such target and which there are. Returns -ENOENT. */
