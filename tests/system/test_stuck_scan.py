@@ -1,8 +1,10 @@
 """A new daemon whose paths lie on a dead mount, on which the process scan gets stuck."""
+import pytest
 from host_faults import asan, hanging
 from identity import DISCOVER, settles_on
-from lab import osd_replies
+from lab import osd_replies, proc_status
 
+STUCK_SCAN_LIMIT = 64
 ENV = asan("detect_leaks=0")  # that check waits for every thread to stop
 
 
@@ -56,3 +58,27 @@ def test_an_etcd_that_cannot_be_read_may_be_any_etcd(lab):
         other.kill()
         settles_on(agent, {member.target: "Stale", "osd.2": "Down"})
         assert f"{member.target} daemon: Down" not in agent.log()
+
+
+@pytest.mark.slow
+def test_stuck_scans_are_limited(lab):
+    dead, program = lab.mkdir("dead"), lab.mkdir("program") / "ceph-osd"
+    program.write_text("#!/bin/sh\nsleep infinity\n")
+    program.chmod(0o755)
+    agent = lab.agent(config={**DISCOVER, "interval": "20ms", "timeout": "200ms", "expect": ["osd.0"]}, env=ENV)
+    agent.wait_reason("osd.0", "daemon", "Down")
+
+    def start(number):
+        lab.spawn(program, "-i", str(number), "--osd-data", f"{dead}/{number}")
+
+    def threads():
+        return int(proc_status(agent.pid)["Threads"])
+
+    with hanging(dead):
+        for number in range(1, STUCK_SCAN_LIMIT + 1):
+            start(number)
+        agent.wait_for(lambda: threads() > STUCK_SCAN_LIMIT, "get stuck on each")
+        agent.wait_reason("osd.0", "daemon", "Down")
+        start(STUCK_SCAN_LIMIT + 1)
+        agent.wait_for(lambda: agent.reasons_during(3, "osd.0", "daemon") == {"Stale"}, "stay stuck")
+    agent.wait_reason("osd.0", "daemon", "Down")
