@@ -223,7 +223,8 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *handle,
         *context = connection = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         connection->in_request = true;
         connection->body_length = 0;
-        connection->call = (Call){.connection = handle};
+        connection->call.connection = handle;
+        connection->call.until = 0;
         set_deadline(connection, now, REPLY_TIME);
         TAILQ_REMOVE(&pool->connections, connection, link);
         TAILQ_INSERT_TAIL(&pool->connections, connection, link);
