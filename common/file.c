@@ -26,6 +26,8 @@ int fd_read_all(int fd, size_t limit, Buffer *content)
 {
     for (size_t total = 0; total <= limit;) {
         size_t room = total < 4 * KIB ? 4 * KIB : total;
+        if (room > limit - total)
+            room = limit - total + 1; /* one byte tells that there is too much */
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(content, room), room));
         if (got <= 0)
             return got < 0 ? -errno : 0;
@@ -60,7 +62,7 @@ int file_read(int dirfd, const char *path, size_t limit, Buffer *content)
 int file_read_line(int dirfd, const char *path, char **ret)
 {
     AUTO_BUFFER Buffer content = {0};
-    int r = file_read(dirfd, path, 8 * KIB, &content);
+    int r = file_read(dirfd, path, FILE_LINE_LIMIT, &content);
     if (r < 0)
         return r;
     *ret = xstrdup(content.data ? text_trim(content.data) : "");

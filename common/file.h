@@ -51,6 +51,7 @@ int fd_write_all(int fd, const void *data, size_t size);
  * anything else, which is never opened: opening a device or a FIFO can block, or have effects. */
 int file_read(int dirfd, const char *path, size_t limit, Buffer *content);
 /* A file of one short line, trimmed. */
+#define FILE_LINE_LIMIT (8 * KIB)
 int file_read_line(int dirfd, const char *path, char **ret);
 int file_read_u64(int dirfd, const char *path, uint64_t *ret);
 /* What a symbolic link says. The caller frees it. */

@@ -7,8 +7,6 @@
 #include "common/file.h"
 #include "probes/process.h"
 
-#define MOUNTINFO_LIMIT (64 * MIB)
-
 /* The kernel writes a blank, a newline or a backslash as \ooo. */
 static char *unescape(char *text)
 {

@@ -6,6 +6,8 @@
 
 #include "common/buffer.h"
 
+#define MOUNTINFO_LIMIT (64 * MIB)
+
 typedef struct Mount {
     unsigned id;
     dev_t device;

@@ -55,6 +55,14 @@ static bool parse_id(const char *text, uint32_t *ret)
     return true;
 }
 
+static int lookup_failed(int code, const char *what, const char *name, Error *error)
+{
+    if (code == ERANGE)
+        return error_set(error, -ERANGE, "the entry of %s \"%s\" is larger than %s: write the owner as UID:GID", what,
+                         name, BYTES(ACCOUNT_SPACE));
+    return error_set(error, -ENOENT, "there is no %s \"%s\"", what, name);
+}
+
 int owner_parse(const char *text, Owner *ret, Error *error)
 {
     AUTO_FREE char *user = xstrdup(text), *space = xreallocarray(NULL, ACCOUNT_SPACE, 1);
@@ -64,19 +72,23 @@ int owner_parse(const char *text, Owner *ret, Error *error)
 
     struct passwd account, *found = NULL;
     if (!parse_id(user, &ret->uid)) {
-        if (getpwnam_r(user, &account, space, ACCOUNT_SPACE, &found) != 0 || !found)
-            return error_set(error, -ENOENT, "there is no user \"%s\"", user);
+        int r = getpwnam_r(user, &account, space, ACCOUNT_SPACE, &found);
+        if (!found)
+            return lookup_failed(r, "user", user, error);
         *ret = (Owner){found->pw_uid, found->pw_gid};
     } else if (!has_group) {
-        if (getpwuid_r(ret->uid, &account, space, ACCOUNT_SPACE, &found) != 0 || !found)
+        if (getpwuid_r(ret->uid, &account, space, ACCOUNT_SPACE, &found) == ERANGE)
+            return lookup_failed(ERANGE, "user", user, error);
+        if (!found)
             return error_set(error, -ENOENT, "user %s has no account to take a group from: write %s:GROUP", user, user);
         ret->gid = found->pw_gid;
     }
 
     if (has_group && !parse_id(group, &ret->gid)) {
         struct group entry, *found_group = NULL;
-        if (getgrnam_r(group, &entry, space, ACCOUNT_SPACE, &found_group) != 0 || !found_group)
-            return error_set(error, -ENOENT, "there is no group \"%s\"", group);
+        int r = getgrnam_r(group, &entry, space, ACCOUNT_SPACE, &found_group);
+        if (!found_group)
+            return lookup_failed(r, "group", group, error);
         ret->gid = found_group->gr_gid;
     }
     return 0;

@@ -92,7 +92,9 @@ static void load_work(void *data)
         return;
     if (r < 0)
         error_set(&job->problem, r, "%s", errno_text(r));
-    else if (json_parse(buffer_text(&content), content.length, &job->document) < 0)
+    else if ((r = json_parse(buffer_text(&content), content.length, &job->document)) == -E2BIG)
+        error_set(&job->problem, r, "it has more than %d levels or %d values", JSON_DEPTH_LIMIT, JSON_VALUE_LIMIT);
+    else if (r < 0)
         error_set(&job->problem, r, "it is not JSON, or is cut short");
     else if (state_check(job->document, &job->problem) == 0)
         return;

@@ -11,6 +11,7 @@
 #define TYPE_HISTOGRAM 16
 
 #define UP_METRIC "ceph_daemon_socket_up"
+#define INCOMPLETE_METRIC "storvigil_ceph_counters_incomplete"
 #define SYNC_GROUP "data-sync-from-"
 /* Every sample repeats its name and labels, so a reply within its own limit could still make a page without end. */
 #define KEY_SIZE 256
@@ -109,8 +110,12 @@ static void add_family(Counters *counters, const char *key, const char *stem, co
     bool counter =
         count || (declared ? text_equal(declared, "counter") : json_get_u64(definition, "type") & TYPE_COUNTER);
     AUTO_FREE char *name = xasprintf("%s%s", stem, !part ? "" : count ? "_count" : "_sum");
-    if (text_equal(name, UP_METRIC) || counters->families.count >= FAMILY_LIMIT)
+    if (text_equal(name, UP_METRIC))
         return;
+    if (counters->families.count >= FAMILY_LIMIT) {
+        counters->schema_cut = true;
+        return;
+    }
     Buffer heading = {0};
     buffer_printf(&heading, "# HELP %s ", name);
     put_escaped(&heading, help && *help ? help : stem, false);
@@ -127,9 +132,12 @@ static void define(Counters *counters, const char *group, const cJSON *definitio
 {
     char key[KEY_SIZE];
     uint64_t type = json_get_u64(definition, "type");
-    if (json_get_u64(definition, "priority") < PRIORITY_USEFUL || type & TYPE_HISTOGRAM ||
-        !make_key(key, group, definition->string))
+    if (json_get_u64(definition, "priority") < PRIORITY_USEFUL || type & TYPE_HISTOGRAM)
         return;
+    if (!make_key(key, group, definition->string)) {
+        counters->schema_cut = true;
+        return;
+    }
     AUTO_FREE char *plain =
         xasprintf("ceph_%s_%s", text_after(group, SYNC_GROUP) ? SYNC_GROUP "zone" : group, definition->string);
     AUTO_BUFFER Buffer stem = {0};
@@ -182,9 +190,11 @@ static void add_label(Strings *pairs, const char *name, const char *value)
     *LIST_ADD(pairs) = pair.data;
 }
 
-/* Sorted and without empty ones, so that what is one series to Prometheus is one text here. */
-static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instance)
+/* Sorted and without empty ones, so that what is one series to Prometheus is one text here. False if some had no room.
+ */
+static bool put_own_labels(Buffer *out, const cJSON *group, const cJSON *instance)
 {
+    bool whole = true;
     AUTO_STRINGS Strings taken = {0}, pairs = {0};
     strings_add(&taken, "ceph_daemon");
     strings_add(&taken, "instance_id");
@@ -194,19 +204,22 @@ static void put_own_labels(Buffer *out, const cJSON *group, const cJSON *instanc
         add_label(&pairs, "source_zone", zone);
     }
     const cJSON *labels = cJSON_IsArray(group) ? json_get(instance, "labels") : NULL;
-    for (const cJSON *label = first_member(labels); label; label = label->next) {
+    for (const cJSON *label = first_member(labels); label && whole; label = label->next) {
         AUTO_BUFFER Buffer name = {0};
         put_name(&name, label->string);
         const char *text = buffer_text(&name);
         if (!cJSON_IsString(label) || !*text || isdigit((unsigned char)*text) || text_after(text, "__") ||
-            taken.count >= LABEL_LIMIT || strings_contain(&taken, text))
+            strings_contain(&taken, text))
             continue;
         strings_add(&taken, text);
-        add_label(&pairs, text, label->valuestring);
+        whole = taken.count <= LABEL_LIMIT;
+        if (whole)
+            add_label(&pairs, text, label->valuestring);
     }
     strings_sort_unique(&pairs);
     EACH (pair, &pairs)
         buffer_printf(out, ",%s", *pair);
+    return whole;
 }
 
 /* As Prometheus reads it: strtod() alone would also take hexadecimal. */
@@ -227,19 +240,23 @@ static void add_samples(Counters *counters, const char *group, const cJSON *coun
     Buffer *text = &counters->text;
     size_t first = find_family(counters, key);
     /* An average has two families; more are a schema that repeats itself. */
-    for (size_t i = first; i < first + 2 && i < counters->families.count && counters->page_size < TEXT_LIMIT; i++) {
+    for (size_t i = first; i < first + 2 && i < counters->families.count; i++) {
         const CounterFamily *family = &counters->families.items[i];
         if (!text_equal(family->key, key))
             break;
         const char *value = cJSON_GetStringValue(family->part ? json_get(counter, family->part) : counter);
         if (!is_decimal(value))
             continue;
-        size_t start = text->length;
+        size_t start = text->length, size = strlen(family->name) + labels->length + strlen("} \n") + strlen(value);
+        if (counters->page_size + size > TEXT_LIMIT) {
+            counters->incomplete = true;
+            return;
+        }
         buffer_append(text, labels->data, labels->length);
         buffer_puts(text, "} ");
         buffer_puts(text, value);
         buffer_puts(text, "\n");
-        counters->page_size += strlen(family->name) + text->length - start;
+        counters->page_size += size;
         *LIST_ADD(&counters->samples) =
             (CounterSample){family, (uint32_t)start, (uint32_t)labels->length, (uint32_t)(text->length - start)};
     }
@@ -265,11 +282,12 @@ static void drop_values(Counters *counters)
 void counters_set_values(Counters *counters, const cJSON *dump)
 {
     drop_values(counters);
+    counters->incomplete = !dump || counters->schema_cut;
     const cJSON *group = NULL;
     cJSON_ArrayForEach (group, dump)
         for (const cJSON *instance = first_instance(group); instance; instance = next_instance(group, instance)) {
             AUTO_BUFFER Buffer labels = {0};
-            put_own_labels(&labels, group, instance);
+            counters->incomplete |= !put_own_labels(&labels, group, instance);
             for (const cJSON *counter = first_counter(group, instance); counter; counter = counter->next)
                 add_samples(counters, group->string, counter, &labels);
         }
@@ -357,6 +375,19 @@ static void write_families(Cursor *cursors, size_t count, Buffer *page)
     }
 }
 
+static void write_incomplete(const CounterSource *sources, size_t count, Buffer *page)
+{
+    const char *heading = "# HELP " INCOMPLETE_METRIC " Some of the daemon's counters are past a limit or unreadable.\n"
+                          "# TYPE " INCOMPLETE_METRIC " gauge\n";
+    for (size_t i = 0; i < count; i++)
+        if (sources[i].up && sources[i].counters->incomplete) {
+            buffer_puts(page, heading);
+            heading = "";
+            put_label(page, INCOMPLETE_METRIC "{ceph_daemon", sources[i].target);
+            buffer_puts(page, "} 1\n");
+        }
+}
+
 void counters_write(const CounterSource *sources, size_t count, const char *hostname, Buffer *page)
 {
     if (count == 0)
@@ -373,6 +404,7 @@ void counters_write(const CounterSource *sources, size_t count, const char *host
         put_daemon_label(&cursors[i].label, &sources[i], sources, count);
     }
     write_families(cursors, count, page);
+    write_incomplete(sources, count, page);
     for (size_t i = 0; i < count; i++)
         buffer_clear(&cursors[i].label);
 }

@@ -23,6 +23,8 @@ typedef struct Counters {
     LIST(CounterSample) samples;  /* by name */
     Buffer text;
     size_t page_size; /* of the samples with their names */
+    bool schema_cut;
+    bool incomplete; /* counters or labels were left out for a limit, or for want of a reply that could be read */
 } Counters;
 
 /* A dump or a schema is the reply to either the `perf` or the `counter` command, parsed with exact numbers. */

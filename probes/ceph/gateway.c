@@ -43,16 +43,21 @@ static Strings own_addresses(pid_t pid)
     AUTO_BUFFER Buffer v4 = {0}, v6 = {0};
     if (read_table(pid, "net/fib_trie", &v4) == 0)
         addresses_from_fib_trie(v4.data, &hosts);
+    buffer_clear(&v4);
     if (read_table(pid, "net/if_inet6", &v6) == 0)
         addresses_from_if_inet6(v6.data, &hosts);
     return hosts;
 }
 
-static bool is_listening(pid_t pid, unsigned port)
+/* A table that cannot be read may hold the listener. A kernel without IPv6 has no tcp6. */
+static bool may_be_listening(pid_t pid, unsigned port)
 {
     AUTO_BUFFER Buffer v4 = {0}, v6 = {0};
-    return read_table(pid, "net/tcp", &v4) < 0 || tcp_table_has_listener(v4.data, port) ||
-           (read_table(pid, "net/tcp6", &v6) == 0 && tcp_table_has_listener(v6.data, port));
+    if (read_table(pid, "net/tcp", &v4) < 0 || tcp_table_has_listener(v4.data, port))
+        return true;
+    buffer_clear(&v4);
+    int r = read_table(pid, "net/tcp6", &v6);
+    return r < 0 ? r != -ENOENT : tcp_table_has_listener(v6.data, port);
 }
 
 /* rgw_frontends is the daemon's word, so an address in it is dialled only if the kernel agrees that it has it. */
@@ -68,7 +73,7 @@ static void find_route(void *data)
         strings_add(&route->hosts, !any ? address->host : address->host[0] == '[' ? "[::1]" : "127.0.0.1");
         return;
     }
-    route->closed = route->apart && !is_listening(route->pid, address->port);
+    route->closed = route->apart && !may_be_listening(route->pid, address->port);
     AUTO_STRINGS Strings theirs = own_addresses(route->pid), ours = route->apart ? own_addresses(0) : (Strings){0};
     EACH (host, &theirs)
         if ((any || text_equal(*host, address->host)) && !address_is_loopback(*host) && !strings_contain(&ours, *host))

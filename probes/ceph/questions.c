@@ -204,6 +204,7 @@ static void take_schema(CephProbe *probe, Reply *reply)
     if (reply->json)
         counters_set_schema(&probe->counters, reply->json, dump);
     counters_set_values(&probe->counters, dump);
+    probe->counters.incomplete |= !reply->json;
     ceph_note_counters_changed(probe);
 }
 

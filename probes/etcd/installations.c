@@ -31,8 +31,8 @@ static bool is_parsed(Survey *survey, int code, const char *path)
 {
     if (code == -EFBIG && !survey->problem.text[0])
         error_set(&survey->problem, code,
-                  "cannot read %s: shorten it to %d levels, %d values, %d variables, %d mounts, and %s in a line or "
-                  "filled in from variables",
+                  "cannot read %s: shorten it to %d levels, %d values, %d variables or volumes, %d mounts, and %s in a "
+                  "line or filled in from variables",
                   path, YAML_DEPTH_LIMIT, YAML_VALUE_LIMIT, POD_LIST_LIMIT, POD_MOUNT_LIMIT, BYTES(EXPANSION_LIMIT));
     return code == 0;
 }

@@ -39,7 +39,7 @@ static int read_thread_states(pid_t pid, Activity *activity)
     for (size_t i = 0; r == 0 && i < threads.count && !activity->disk_wait; i++) {
         AUTO_FREE char *path = xasprintf("%s/stat", threads.items[i]);
         AUTO_BUFFER Buffer stat = {0};
-        r = file_read(tasks, path, 4 * KIB, &stat);
+        r = file_read(tasks, path, FILE_LINE_LIMIT, &stat);
         if (r == -ENOENT || r == -ESRCH)
             r = 0; /* threads come and go */
         const char *after_name = strrchr(buffer_text(&stat), ')');
@@ -51,7 +51,7 @@ static int read_thread_states(pid_t pid, Activity *activity)
 }
 
 /* A hybrid host has both freezers, so each line of /proc/PID/cgroup is a candidate. */
-static bool is_frozen(pid_t pid)
+static bool may_be_frozen(pid_t pid)
 {
     static const struct {
         const char *hierarchy, *mount, *file, *sign;
@@ -61,15 +61,16 @@ static bool is_frozen(pid_t pid)
         {":freezer:", CGROUP_MOUNT "/freezer", "freezer.state", "FR"}, /* FREEZING or FROZEN */
     };
     AUTO_BUFFER Buffer cgroups = {0};
-    file_read(AT_FDCWD, PROC_PATH(pid, "cgroup"), 256 * KIB, &cgroups);
+    if (file_read(AT_FDCWD, PROC_PATH(pid, "cgroup"), 256 * KIB, &cgroups) == -EFBIG)
+        return true;
     for (char *rest = cgroups.data; rest;) {
         const char *line = strchrnul(strsep(&rest, "\n"), ':');
         for (size_t i = 0; i < COUNT_OF(freezers); i++) {
             const char *cgroup = text_after(line, freezers[i].hierarchy);
             AUTO_FREE char *path = cgroup ? xasprintf("%s%s/%s", freezers[i].mount, cgroup, freezers[i].file) : NULL;
             AUTO_BUFFER Buffer state = {0};
-            if (path && file_read(AT_FDCWD, path, 4 * KIB, &state) == 0 &&
-                strstr(buffer_text(&state), freezers[i].sign))
+            if (path && (file_read(AT_FDCWD, path, CGROUP_FILE_LIMIT, &state) == -EFBIG ||
+                         strstr(buffer_text(&state), freezers[i].sign)))
                 return true;
         }
     }
@@ -90,7 +91,7 @@ Activity process_activity(const Process *process)
 {
     Activity activity = {0};
     if (process->pid <= 0 || read_cpu(process->pid, &activity.cpu) < 0 ||
-        read_thread_states(process->pid, &activity) < 0 || is_frozen(process->pid))
+        read_thread_states(process->pid, &activity) < 0 || may_be_frozen(process->pid))
         return (Activity){0};
     activity.throttles = read_throttles(process->pid);
     activity.readable = process_is_running(process); /* last, in case the pid went to another meanwhile */

@@ -65,7 +65,7 @@ bool cgroup_ascend(const Cgroup *cgroup, char *directory)
 static int read_text(const char *directory, const char *name, Buffer *text)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
-    return file_read(AT_FDCWD, path, 64 * KIB, text);
+    return file_read(AT_FDCWD, path, CGROUP_FILE_LIMIT, text);
 }
 
 /* 0 for "no limit", and for a file that this cgroup lacks: the root, or one without the controller. */

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
+#define CGROUP_FILE_LIMIT (64 * KIB)
 #define NEAR_LIMIT_PERCENT 90
 
 typedef struct Cgroup {

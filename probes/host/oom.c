@@ -12,12 +12,12 @@
 #define KMSG_RECORD_SIZE 8192
 #define KMSG_RECORD_LIMIT 1000000
 
-static uint64_t node_kills(void)
+/* A count that cannot be read stays as it was: after a 0, old kills would seem new. */
+static uint64_t node_kills(uint64_t kills)
 {
     AUTO_BUFFER Buffer text = {0};
-    uint64_t kills = 0;
-    file_read(AT_FDCWD, "/proc/vmstat", MIB, &text);
-    text_field_u64(buffer_text(&text), "oom_kill", &kills);
+    if (file_read(AT_FDCWD, "/proc/vmstat", MIB, &text) == 0)
+        text_field_u64(buffer_text(&text), "oom_kill", &kills);
     return kills;
 }
 
@@ -32,7 +32,9 @@ static Truth ask_log(const Suspect *suspect, uint64_t kills_before)
     CLEANUP(oom_log_clear) OomLog log = {0};
     AUTO_CLOSE int fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     char record[KMSG_RECORD_SIZE + 1];
-    for (unsigned i = 0; fd >= 0 && i < KMSG_RECORD_LIMIT; i++) {
+    for (unsigned i = 0; fd >= 0; i++) {
+        if (i > KMSG_RECORD_LIMIT)
+            return TRUTH_UNKNOWN; /* the newest kills are among those not read */
         ssize_t length = read(fd, record, KMSG_RECORD_SIZE);
         if (length < 0 && errno == EPIPE)
             continue; /* the ring overtook us */
@@ -42,7 +44,7 @@ static Truth ask_log(const Suspect *suspect, uint64_t kills_before)
         oom_log_add(&log, record);
     }
     /* Counted after reading, so that a later kill cannot push ours out of the window. */
-    return oom_log_names(&log, node_kills() - kills_before, suspect);
+    return oom_log_names(&log, node_kills(kills_before) - kills_before, suspect);
 }
 
 /* The inode tells a cgroup from one that a restart made under the same name. */
@@ -165,7 +167,7 @@ OomHistory oom_follow(const Subject *subject, const Cgroup *cgroup, uint64_t lim
     cJSON *notes = finding->notes, *watch = cJSON_GetObjectItemCaseSensitive(notes, "watch");
     const Process *process = &subject->target.process, watched = watched_process(watch);
     bool ended = !(cgroup && process_same(process, &watched)) && !process_is_running(&watched);
-    uint64_t kills_before = json_get_u64(notes, "nodeKills"), kills = node_kills();
+    uint64_t kills_before = json_get_u64(notes, "nodeKills"), kills = node_kills(kills_before);
     bool grew = json_get(notes, "nodeKills") && kills > kills_before;
     if (grew && was_killed(subject, watch, kills_before)) {
         history = (OomHistory){history.kills + 1, wall, json_get_u64(notes, "limit")};

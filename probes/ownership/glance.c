@@ -7,20 +7,21 @@
 #include "common/file.h"
 #include "probes/ownership/judge.h"
 
-static bool is_in_group(const Process *process, gid_t gid)
+static int is_in_group(const Process *process, gid_t gid)
 {
     AUTO_BUFFER Buffer status = {0};
-    if (!process->pid || file_read(AT_FDCWD, PROC_PATH(process->pid, "status"), MIB, &status) < 0)
-        return false;
+    int r = process->pid ? file_read(AT_FDCWD, PROC_PATH(process->pid, "status"), MIB, &status) : 0;
+    if (r < 0)
+        return r == -ENOENT || r == -ESRCH ? 0 : r;
     const char *groups = text_field(buffer_text(&status), "Groups:");
     for (char *end = NULL; groups; groups = end) {
         unsigned long group = strtoul(groups, &end, 10);
         if (end == groups)
             break;
         if (group == gid)
-            return true;
+            return 1;
     }
-    return false;
+    return 0;
 }
 
 /* A container has a /dev of its own. O_PATH does not open the device. */
@@ -46,7 +47,11 @@ static Verdict glance_at_device(const Target *target, const char *name, Owner ow
         mode_allows(&device, owner, R_OK | W_OK))
         return so_far;
     Owner as_member = {owner.uid, device.stx_gid};
-    if (mode_allows(&device, as_member, R_OK | W_OK) && is_in_group(&target->process, device.stx_gid))
+    int member = mode_allows(&device, as_member, R_OK | W_OK) ? is_in_group(&target->process, device.stx_gid) : 0;
+    if (member < 0)
+        return verdict_worse(so_far, verdict(REASON_UNREADABLE, "cannot read the daemon's groups in %s: %s",
+                                             PROC_PATH(target->process.pid, "status"), errno_text(member)));
+    if (member)
         return so_far;
     AUTO_FREE char *path = NULL;
     bool is_link = link_read(AT_FDCWD, link, &path) == 0;

@@ -76,6 +76,9 @@ static int refuse_route(const Route *route, const Mounts *mounts, Error *error)
     if (route->loose_link)
         return error_set(error, -EPERM, "%s is a link that a user other than root controls; name the real directory",
                          route->loose_link);
+    if (mounts->count == 0)
+        return error_set(error, -EIO, "%s may be a system directory: the mount table in /proc is unreadable or over %s",
+                         route->path, BYTES(MOUNTINFO_LIMIT));
     if (route_is_system(route, mounts))
         return error_set(error, -EDOM, "%s is a system directory", route->path);
     return 0;

@@ -130,7 +130,7 @@ class ScriptedEtcd:
                 self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 scripted.tokens.add(self.headers.get("Authorization"))
                 scripted.requests.append(self.path)
-                scripted._answer(self, scripted.replies.get(self.path, (404, b"404 page not found\n")))
+                scripted.answer(self, scripted.replies.get(self.path, (404, b"404 page not found\n")))
 
             do_POST = do_GET
 
@@ -155,7 +155,7 @@ class ScriptedEtcd:
         self.replies["/v3/cluster/member/list"] = {
             "header": HEADER, "members": [{"ID": str(OWN_ID), "name": "scripted", "clientURLs": list(urls)}]}
 
-    def _answer(self, handler, reply):
+    def answer(self, handler, reply):
         if reply is HANG or callable(reply):
             self._closing.wait() if reply is HANG else reply(handler)
             handler.close_connection = True

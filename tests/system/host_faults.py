@@ -66,7 +66,7 @@ class BlockedLog:
         os.mkfifo(pipe)
         self._reader = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
         lab.callback(os.close, self._reader)
-        _fill(lambda data: os.write(self._reader, data))
+        self.block()
         self.wrapper = ["sh", "-c", 'exec "$@" 2>"$0"', pipe]
         if journal:
             self.wrapper += ["env", f"JOURNAL_STREAM={pipe.stat().st_dev}:{pipe.stat().st_ino}"]
@@ -77,6 +77,9 @@ class BlockedLog:
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 8 << 20)
             _fill(lambda data: sender.sendto(data, socket.MSG_DONTWAIT, listener.getsockname()))
             self._reader = listener.fileno()
+
+    def block(self):
+        _fill(lambda data: os.write(self._reader, data))
 
     def read_until(self, text):
         got = bytearray()

@@ -1,4 +1,5 @@
 """What the tests of the ownership check share."""
+from lab import family, proc_status
 from lab.trees import give, make
 
 CEPH, ETCD, USER = 64045, 991, 1000
@@ -19,6 +20,16 @@ def judged(agent, target):
 
 def repairs(agent):
     return [line for line in agent.log().splitlines() if "repaired ownership" in line]
+
+
+def walkers(agent):
+    def is_walker(pid):
+        try:
+            return proc_status(pid)["Name"] == "storvigil-walk"
+        except OSError:
+            return False
+
+    return list(filter(is_walker, family(agent.pid)))
 
 
 def osd_directory(lab, relative="osd/ceph-7", uid=CEPH):

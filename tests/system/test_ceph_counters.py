@@ -134,7 +134,8 @@ def test_odd_counters_and_groups_that_appear_later(lab):
                     "counter dump": {"later": [{"counters": {"n": 4}}]}}
     agent.wait_for(lambda: agent.metrics("/metrics/ceph").value("ceph_later_n") == 4, "fetch the schema again")
     osd.replies["counter dump"] = b"{"
-    agent.wait_for(lambda: not series(agent), "drop the old values")
+    agent.wait_for(lambda: [name for name, _ in series(agent)] == ["storvigil_ceph_counters_incomplete"],
+                   "drop the old values")
     assert agent.check("osd.7")["reason"] == "Healthy"
 
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from lab import GIB, request, run
+from limits import capped
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,7 @@ def probe_like_rook(cluster):
 @pytest.mark.parametrize("seconds", [12, pytest.param(600, marks=pytest.mark.slow)])
 def test_watching_logs_no_more_than_rooks_probes(lab, ceph, seconds):
     one_round = lines_caused_by(ceph, lambda: probe_like_rook(ceph))
-    agent = lab.agent(ceph, config={"ceph": {"counters": True}}, start=False)
+    agent = lab.agent(ceph, config={"ceph": {"counters": True}}, start=False, **capped(lab))
     start = time.monotonic()
     ours = lines_caused_by(ceph, lambda: (agent.start().wait_http("/readyz"), time.sleep(seconds), agent.stop()))
     rounds = 2 + (time.monotonic() - start) // 10  # one at first contact, and perhaps one before it counts as ready

@@ -6,6 +6,7 @@ import pytest
 from etcd_tools import ScriptedEtcd, checked, enable_auth, health_of, use_config_file, wait_condition, wait_endpoints
 from host_faults import hanging
 from lab import etcd_version, free_port, holds, proc_status, wait_until
+from limits import capped
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +15,7 @@ def secure(module_lab):
 
 
 def agent_for(lab, member, config=None, **entry):
-    return lab.agent(config={"etcd": [member.entry(**entry)], "timeout": "3s", **(config or {})})
+    return lab.agent(config={"etcd": [member.entry(**entry)], "timeout": "3s", **(config or {})}, **capped(lab))
 
 
 def assert_rejected(agent, member, words):

@@ -1,5 +1,6 @@
 """The limits on targets, on what the agent says of them, and on what it keeps."""
 import json
+from pathlib import Path
 
 import pytest
 from host_faults import BlockedLog, hanging
@@ -30,12 +31,20 @@ def test_lines_that_wait_for_the_log(lab):
     log = BlockedLog(lab)
     agent = lab.agent(config={"interval": "1s", "host_interval": "10s"}, env=cap["env"],
                       wrapper=[*cap["wrapper"], *log.wrapper])
+    agent.wait_for(lambda: agent.status()["firstPassOver"], "end its first pass")
+    agent.reload()
+    log.read_until(b"is in force")
+    log.block()
+    agent.reload()  # its line is being written, and so does not wait
+    threads = Path(f"/proc/{agent.pid}/task")
+    wait_until(lambda: any("pipe_write" in path.read_text() for path in threads.glob("*/wchan")), "the log to block")
     for _ in range(6):  # 800 lines each
         agent.reload({"expect": osds(400)})
         agent.wait_reason("osd.399", "daemon", "Down")
         agent.reload({"expect": []})
-    text = log.read_until(b"were dropped")
-    assert 4096 <= sum(map(bool, text.splitlines())) < 4096 + 500
+    agent.wait_for(lambda: not agent.targets(), "forget them")
+    lines = list(filter(None, log.read_until(b"were dropped").splitlines()))
+    assert [b"were dropped" in line for line in lines].index(True) == 1 + 4096
 
 
 def test_events(lab):
@@ -72,6 +81,15 @@ def test_the_state_file(lab, extra):
         wait_until(lambda: list(agent.state_dir.glob("state.json.unreadable-*")), "the file to be set aside")
     else:
         agent.wait_reason("osd.4", "daemon", "Down")
+
+
+@at_and_past
+def test_the_levels_of_the_state_file(lab, extra):
+    agent, nest = lab.agent(start=False, **capped(lab)), "[" * (63 + extra) + "]" * (63 + extra)
+    (agent.state_dir / "state.json").write_text(f'{{"version": 1, "targets": [], "x": {nest}}}')
+    agent.start().wait_for(lambda: agent.status()["firstPassOver"], "end its first pass")
+    agent.stop()
+    assert ("more than 64 levels" in agent.log()) == ("cannot use" in agent.log()) == bool(extra)
 
 
 @at_and_past

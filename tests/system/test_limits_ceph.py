@@ -8,6 +8,7 @@ from lab.clients import connect, readable, send
 from limits import at_and_past, capped, crowd, padded
 
 COUNTERS = {"ceph": {"counters": True}}
+INCOMPLETE = '\nstorvigil_ceph_counters_incomplete{ceph_daemon="osd.7"} 1\n'
 
 
 def checked(lab, *daemons):
@@ -83,26 +84,42 @@ def test_a_reply_with_counters(lab):
     osd, agent = counted(lab, replies | {"counter dump": padded(dump, 8 * MIB)})
     osd.replies["counter dump"] = padded(dump, 8 * MIB + 1)
     agent.wait_for(lambda: "ceph_g_" not in agent.get("/metrics/ceph").text, "leave the counters out")
+    assert agent.get("/metrics/ceph").text.endswith(INCOMPLETE)
+    agent.promtool("/metrics/ceph")
     assert agent.check("osd.7")["reason"] == "Healthy"
 
 
-def test_the_number_of_counters(lab):
-    _, agent = counted(lab, counter_replies([f"n{number}" for number in range(16_385)]))
-    assert agent.get("/metrics/ceph").text.count("\nceph_g_") == 16_384
-
-
-def test_the_name_of_a_counter(lab):
-    _, agent = counted(lab, counter_replies(["a" * 253, "b" * 254]))
-    assert {name for name in agent.metrics("/metrics/ceph").names if name.startswith("ceph_g_")} == {
-        "ceph_g_" + "a" * 253}
-
-
-def test_the_labels_of_a_counter_and_the_size_of_the_page(lab):
-    labels = [{f"l{label}": f"{number:0300}" for label in range(31)} for number in range(50)]
-    _, agent = counted(lab, counter_replies([f"n{number}" for number in range(50)], labels))
+def counters_page(lab, replies, extra):
+    """The lines of the samples. The page must own up to being past a limit."""
+    agent = counted(lab, replies)[1]
     page = agent.get("/metrics/ceph").text
-    assert 16 * MIB - 64 * KIB < len(page) < 16 * MIB + 64 * KIB
-    assert next(line for line in page.splitlines() if line.startswith("ceph_g_")).count(",l") == 30
+    assert page.endswith(INCOMPLETE) == bool(extra)
+    return [line for line in page.splitlines() if line.startswith("ceph_g_")]
+
+
+@at_and_past
+def test_the_number_of_counters(lab, extra):
+    assert len(counters_page(lab, counter_replies([f"n{number}" for number in range(16_384 + extra)]), extra)) == 16_384
+
+
+@at_and_past
+def test_the_name_of_a_counter(lab, extra):
+    assert len(counters_page(lab, counter_replies(["a", "b" * (253 + extra)]), extra)) == 2 - extra
+
+
+@at_and_past
+def test_the_labels_of_a_counter(lab, extra):
+    line, = counters_page(lab, counter_replies(["n"], [{f"l{label}": "x" for label in range(30 + extra)}]), extra)
+    assert line.count(",l") == 30
+
+
+@at_and_past
+def test_the_size_of_the_page(lab, extra):
+    """4,096 samples of 4 KiB, apart from the daemon's own label."""
+    labels = [{"l": str(number).zfill(4 * KIB - len('ceph_g_n00,l=""} 1\n'))} for number in range(64)]
+    replies = counter_replies([f"n{number:02}" for number in range(64)], labels)
+    replies["counter dump"]["g"][0]["counters"]["n00"] = 10 ** extra
+    assert len(counters_page(lab, replies, extra)) == 4096 - extra
 
 
 def test_clients_that_stop_reading_the_counters(lab):

@@ -61,7 +61,20 @@ def test_a_tls_file(lab, extra):
 
 
 @pytest.mark.parametrize("size, code", [(63 * KIB, 0), (64 * KIB, 2)])
-def test_the_entry_of_a_group(lab, size, code):
-    agent = lab.agent(config={"ceph": {"owner": "ceph:large"}}, start=False)
-    with replaced("/etc/group", "large:x:2000:".ljust(size, "m") + "\n"):
-        agent.cli("config", code=code, **capped(lab))
+@pytest.mark.parametrize("path, start, owner", [("/etc/group", "large:x:2000:", "0:large"),
+                                                ("/etc/passwd", "large:x:2000:2000::/:", "large"),
+                                                ("/etc/passwd", "large:x:2000:2000::/:", "2000")])
+def test_the_entry_of_an_account(lab, path, start, owner, size, code):
+    agent = lab.agent(config={"ceph": {"owner": owner}}, start=False)
+    with replaced(path, start.ljust(size, "m") + "\n"):
+        assert ("larger than 64.0 KiB" in agent.cli("config", code=code, **capped(lab)).stderr) == bool(code)
+
+
+@pytest.mark.parametrize("edge, past, complaint", [("10ms", "9ms", "10ms"), ("36500d", "36500d1ms", "100 years")])
+def test_a_duration(lab, edge, past, complaint):
+    cap = capped(lab)
+    agent = lab.agent(config={"walk_interval": edge, "host_interval": edge, "interval": edge,
+                              "directories": [{"name": "d", "path": lab.mkdir("d"), "owner": "0:0"}]}, **cap)
+    agent.wait_reason("dir.d", "ownership", "Correct")
+    agent.configure({"walk_interval": past})
+    assert complaint in agent.cli("config", code=2, **cap).stderr

@@ -10,7 +10,7 @@ from limits import at_and_past, crowd, discover, padded, reasons
 
 
 @pytest.mark.parametrize("top, directory, limit", [
-    ("/run/ceph", ".", 65_536), ("/var/lib/ceph", "osd", 65_536),
+    ("/run/ceph", ".", 65_536), ("/var/lib/ceph", "osd", 65_536), ("/var/log/pods", ".", 65_536),
     ("/run/systemd", "system/multi-user.target.wants", 65_536),
     ("/etc/systemd/system/etcd.service.d", ".", 256)])
 def test_the_entries_of_a_directory(lab, top, directory, limit):
@@ -72,6 +72,15 @@ def test_ceph_conf(lab, what, extra):
     assert target["ready"] and target.get("dataDir") == (None if extra else str(data))
 
 
+@at_and_past
+def test_a_ceph_setting(lab, extra):
+    data, conf = lab.mkdir("data"), lab.dir / "ceph.conf"
+    conf.write_text(f"[osd]\nslashes = {'/' * (4095 - len(str(data)) + extra)}\nosd data = ${{slashes}}{data}\n")
+    lab.replay("ceph-osd.7.asok", osd_replies(7), argv=["ceph-osd", "-i", "7", "-c", conf])
+    target, = discover(lab)["targets"]
+    assert target["ready"] and target.get("dataDir") == (None if extra else str(data))
+
+
 def nest(levels):
     return [nest(levels - 1)] if levels else 0
 
@@ -112,11 +121,16 @@ def mounts(count):
                mounts=[{"name": "none", "mountPath": "/none"}] * (count - 1) + [{"name": "data", "mountPath": "/data"}])
 
 
+def volumes(count):
+    return pod("/data", mounts=[{"name": "data", "mountPath": "/data"}],
+               volumes=[{"name": "none"}] * (count - 1) + [{"name": "data", "hostPath": {"path": "/srv/etcd"}}])
+
+
 @at_and_past
-@pytest.mark.parametrize("what", [*YAML, "variables", "mounts"])
+@pytest.mark.parametrize("what", [*YAML, "variables", "mounts", "volumes"])
 def test_etcds_manifest(lab, what, extra):
     (lab.claim("/srv/etcd") / "member").mkdir(parents=True)
-    lists = {"variables": variables(512 + extra), "mounts": mounts(64 + extra)}
+    lists = {"variables": variables(512 + extra), "mounts": mounts(64 + extra), "volumes": volumes(512 + extra)}
     path = write_manifest(lab, json.dumps(lists[what]).encode() if what in lists else YAML[what](pod(), 4, extra))
     status = discover(lab)
     if extra:

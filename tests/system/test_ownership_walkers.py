@@ -4,19 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import binary, family, holds, is_alive, proc_status, run, wait_until
+from lab import binary, holds, is_alive, run, wait_until
 from lab.trees import filesystem, fill, frozen, give, make, owner, owners
-from ownership_tools import NEVER, USER, directories, repairs
-
-
-def walkers(agent):
-    def is_walker(pid):
-        try:
-            return proc_status(pid)["Name"] == "storvigil-walk"
-        except OSError:
-            return False
-
-    return list(filter(is_walker, family(agent.pid)))
+from ownership_tools import NEVER, USER, directories, repairs, walkers
 
 
 def stuck_walker(agent):

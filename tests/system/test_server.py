@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from lab import MIB, as_user, free_port, holds, is_alive, listening, proc_status, request, wait_until
 from lab.clients import connect, is_closed, readable, receive, send, settled_tag
+from limits import capped
 
 POOL = 1024
 
@@ -26,7 +27,7 @@ def refusal(agent):
 @pytest.fixture
 def agent(lab):
     """Its osd.1 is down, so a hook that fails has surely been answered."""
-    agent = lab.agent(config={"expect": ["osd.1"]})
+    agent = lab.agent(config={"expect": ["osd.1"]}, **capped(lab))
     agent.wait_http("/livez/osd.1", 503)
     return agent
 
