@@ -36,7 +36,8 @@ int fleet_parse_url(const char *text, bool tls, Strings *urls, Error *error)
     if (bare && !port)
         curl_url_set(url, CURLUPART_PORT, DEFAULT_PORT, 0);
     char *base = *LIST_ADD(urls) = url_part(url, CURLUPART_URL);
-    if (text_ends_with(base, STATUS_PATH))
+    AUTO_FREE char *path = url_part(url, CURLUPART_PATH);
+    if (text_ends_with(path, STATUS_PATH))
         base[strlen(base) - strlen(STATUS_PATH)] = '\0';
     if (text_ends_with(base, "/"))
         base[strlen(base) - 1] = '\0';
