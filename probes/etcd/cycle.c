@@ -101,8 +101,8 @@ void cycle_finish(Prober *prober)
     facts->just_started = prober_just_started(prober);
     facts->login_withheld = prober->session.auth_on && keyring_withholds_login(&prober->keyring);
     if (prober->cycle.has_read)
-        facts->quorum_gone =
-            facts->status.leader != prober->cycle.leader || peers_quorum_gone(&prober->peers, prober->cycle.started);
+        facts->quorum_gone = facts->status.leader != prober->cycle.leader || facts->status.term != prober->cycle.term ||
+                             peers_quorum_gone(&prober->peers, prober->cycle.started);
     prober_report_status(prober);
     prober_conclude(prober, CONTACT_ANSWERED, etcd_judge(facts));
 }

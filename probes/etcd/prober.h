@@ -54,9 +54,9 @@ typedef struct Session {
 typedef struct Cycle {
     Usec started;
     bool restarted, confirming;
-    bool interrupted; /* by a defragmentation, or by silence */
-    bool has_read;    /* and the status is being asked again, to see what became of the leader */
-    uint64_t leader;  /* the one that it named before the read */
+    bool interrupted;      /* by a defragmentation, or by silence */
+    bool has_read;         /* and the status is being asked again, to see what became of the leader */
+    uint64_t leader, term; /* as it named them before the read: an election may return the same leader */
     Membership listed;
 } Cycle;
 

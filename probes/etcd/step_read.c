@@ -7,6 +7,7 @@ void read_finish(Prober *prober, Read read)
     prober->session.read_disturbs = read == READ_TIMED_OUT;
     prober->cycle.has_read = read == READ_TIMED_OUT;
     prober->cycle.leader = prober->facts.status.leader;
+    prober->cycle.term = prober->facts.status.term;
     if (read == READ_TIMED_OUT)
         cycle_begin(prober);
     else

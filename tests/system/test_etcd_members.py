@@ -127,6 +127,16 @@ def test_a_lost_leader_is_no_verdict_until_the_timeout(lab, scripted):
     agent.wait_reason(scripted.target, "daemon", "NoQuorum")
 
 
+def test_a_read_that_an_election_swallows_is_no_stall_if_the_same_leader_wins(lab, scripted):
+    def elect(handler):
+        scripted.replies[STATUS]["raftTerm"] = str(int(scripted.replies[STATUS]["raftTerm"]) + 1)
+        scripted.answer(handler, (504, {"code": 4, "message": "etcdserver: request timed out"}))
+
+    scripted.replies["/v3/kv/range"] = elect
+    agent = lab.agent(scripted, config={"timeout": "20s"})
+    assert agent.wait_reason(scripted.target, "daemon", ("NoQuorum", "Stalled"))["reason"] == "NoQuorum"
+
+
 def test_the_token_goes_to_no_unverified_address(lab, scripted):
     other, password = lab.own(ScriptedEtcd()), lab.dir / "password"
     password.write_text("open-sesame\n")
