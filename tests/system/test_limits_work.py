@@ -70,19 +70,53 @@ def test_requests(lab):
                 if after[name] - before[name] > span / pause + 2}, span
 
 
+def timed(etcd, path, reply):
+    """Has the server give that reply, and returns the list of the times at which it does."""
+    times = []
+
+    def answer(handler):
+        times.append(time.monotonic())
+        etcd.answer(handler, reply)
+
+    etcd.replies[path] = answer
+    return times
+
+
 @pytest.mark.slow
 def test_a_rejected_login_is_tried_each_minute(lab):
-    etcd, logins = lab.own(ScriptedEtcd()), []
-
-    def refuse(handler):
-        logins.append(time.monotonic())
-        etcd.answer(handler, (400, {"code": 3, "message": "etcdserver: authentication failed, invalid user ID or "
-                                                          "password"}))
-
-    etcd.replies["/v3/auth/authenticate"] = refuse
+    etcd = lab.own(ScriptedEtcd())
+    logins = timed(etcd, "/v3/auth/authenticate",
+                   (400, {"code": 3, "message": "etcdserver: authentication failed, invalid user ID or password"}))
     etcd.replies["/v3/kv/range"] = (400, {"code": 3, "message": "etcdserver: user name is empty"})
     (lab.dir / "password").write_text("wrong")
     agent = lab.agent(config=etcd.agent_config(user="u", password_file=lab.dir / "password"), **capped(lab))
     agent.wait_reason(etcd.target, "daemon", "ProbeRejected")
     wait_until(lambda: len(logins) > 1, "another try", timeout=120)
     assert logins[1] - logins[0] >= 60
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_what_fails_on_etcd_is_asked_less_often(lab):
+    """Side by side, as the longest pause is ten minutes."""
+    servers = {name: lab.own(ScriptedEtcd()) for name in ("stalled", "off", "unavailable", "member")}
+    for etcd in servers.values():
+        etcd.replies["/metrics"] = b"etcd_server_has_leader 1\n"
+    reads = timed(servers["stalled"], "/v3/kv/range", (504, {"code": 4, "message": "etcdserver: request timed out"}))
+    off = timed(servers["off"], "/v3/maintenance/status", (404, b"404 page not found\n"))
+    unavailable = timed(servers["unavailable"], "/v3/maintenance/status", (503, {"code": 14, "message": "transport"}))
+    stranger = lab.own(ScriptedEtcd())
+    peer = timed(stranger, "/metrics", (404, b"404 page not found\n"))
+    del stranger.replies["/v3/maintenance/status"]
+    servers["member"].replies["/v3/cluster/member/list"]["members"].append(
+        {"ID": "1", "name": "stranger", "clientURLs": [stranger.url]})
+    agent = lab.agent(config={"etcd": [{"name": name, "url": etcd.url} for name, etcd in servers.items()],
+                              "timeout": "20s", "hung_after": "1m"}, **capped(lab))
+
+    agent.wait_reason("etcd.stalled", "daemon", "Stalled")
+    settled = time.monotonic() + 61
+    wait_until(lambda: len(off) > 1, "another try of the gateway", timeout=800, period=1)
+    for times, pause in (([when for when in reads if when > settled], 10), (off, 600), (unavailable, 10 * INTERVAL),
+                         (peer, 60)):
+        # The mean, since a server that is late for one request makes the next gap shorter.
+        assert (times[-1] - times[0]) / (len(times) - 1) > 0.99 * pause
