@@ -27,7 +27,7 @@ struct Peer {
     size_t url;
     size_t ways_tried, urls_tried; /* in this round */
     bool asking, reached;
-    bool gone; /* it was silent when last asked, or has come back from that and has no leader yet */
+    bool gone; /* it was silent when last asked, or has come back from that or a pause, and has no leader yet */
     unsigned failures;
     uint64_t mark; /* what the local member had applied a round ago: a member short of that is behind */
     Usec asked_at, due;
@@ -199,8 +199,10 @@ static void on_reply(void *owner, const HttpReply *reply)
     Usec now = clock_monotonic();
     if (peer->reached && is_missing(peer, now))
         peer->missed_at = now;
-    /* A quick restart shows only in the need for a new connection. */
-    peer->gone = peer->reached && (silent || (parsed && !status.has_leader && (peer->gone || reply->connected)));
+    /* A paused leader steps down a little later. A quick restart shows only in the need for a new connection. */
+    bool was_away = peer->gone || reply->connected ||
+                    (peer->missed_at && elapsed(now, peer->missed_at) < 2 * peer->peers->host->settings->timeout);
+    peer->gone = peer->reached && (silent || (parsed && !status.has_leader && was_away));
     if (silent) {
         /* It may come back with other settings, and a dying process makes a good way look bad. */
         if (peer->way == WAY_METRICS || peer->peers->credentials->nameless)

@@ -66,6 +66,7 @@ class SecondOpinion(contextlib.ExitStack):
     def __init__(self, agent, cluster, lag):
         super().__init__()
         self.lag, self.worst_lag = lag, {"succeeded": 0, "failed": 0}
+        self.disagreements = []
         self._ids = {member: int(member.id, 16) for member in cluster}
         self._clients = {member: self.enter_context(contextlib.closing(Client(member))) for member in cluster}
         self._events, self._asked_at = Witness(agent), time.monotonic()
@@ -117,11 +118,11 @@ class SecondOpinion(contextlib.ExitStack):
                     if last - start > self.lag:
                         yield f"{said} after {last - start:.1f} s of reads that {outcome}"
 
-    def assert_agrees(self, victim):
+    def judge(self, victim):
         """Since the last call, during which only that member was harmed, and not by a slow disk."""
-        __tracebackhide__ = True
         since, self._judged_at = self._judged_at, self._asked_at
-        wrong = [text for member in self._clients
-                 for text in self._disagreements(member, victim, since, self._judged_at)]
-        assert not wrong, "\n".join(wrong)
+        for member in self._clients:
+            for text in self._disagreements(member, victim, since, self._judged_at):
+                print(text, flush=True)
+                self.disagreements.append(text)
         assert all(thread.is_alive() for thread in self._threads), "a witness has died"

@@ -1,4 +1,6 @@
 """Endpoints and the etcdadm conditions as a cluster changes, and replies that no real etcd gives."""
+import time
+
 import pytest
 from etcd_tools import HANG, HEADER, OWN_ID, ScriptedEtcd, endpoints, wait_condition, wait_endpoints
 from lab import etcd_version, holds, kube, wait_until
@@ -134,6 +136,30 @@ def test_a_read_that_an_election_swallows_is_no_stall_if_the_same_leader_wins(la
 
     scripted.replies["/v3/kv/range"] = elect
     agent = lab.agent(scripted, config={"timeout": "20s"})
+    assert agent.wait_reason(scripted.target, "daemon", ("NoQuorum", "Stalled"))["reason"] == "NoQuorum"
+
+
+def test_a_leader_that_pauses_and_then_steps_down_is_lost(lab, scripted):
+    leader = lab.own(ScriptedEtcd())
+    leading = leader.replies[STATUS] | {"header": leader.replies[STATUS]["header"] | {"member_id": "7"}, "leader": "7"}
+    leader.replies[STATUS], scripted.replies[STATUS]["leader"] = leading, "7"
+    scripted.replies["/v3/cluster/member/list"]["members"].append({"ID": "7", "name": "x", "clientURLs": [leader.url]})
+    agent = lab.agent(scripted, config={"timeout": "8s"})
+
+    def leader_is_healthy():
+        members = agent.target(scripted.target).get("membership", {}).get("members", [])
+        return any(member["name"] == "x" and member.get("healthy") for member in members)
+
+    def pause(handler):
+        time.sleep(2.1)
+        leader.replies[STATUS] = leading | {"leader": "0"}
+        leader.answer(handler, leading)
+        handler.handle()  # a new connection would read as a restart
+
+    agent.wait_for(leader_is_healthy, "hear from the leader")
+    leader.replies[STATUS] = pause
+    agent.wait_for(lambda: not leader_is_healthy(), "see the leader step down")
+    scripted.replies["/v3/kv/range"] = (504, {"code": 4, "message": "etcdserver: request timed out"})
     assert agent.wait_reason(scripted.target, "daemon", ("NoQuorum", "Stalled"))["reason"] == "NoQuorum"
 
 

@@ -163,7 +163,7 @@ def test_random_faults_bring_no_wrong_verdict_and_no_growth(lab, clients):
         verdicts = witness.assert_live(but=justified)
         assert_no_successor_is_down(verdicts)
         counts.update(event["reason"] for event in verdicts)
-        opinion.assert_agrees(victim=next(member for member in etcd if member in plan))
+        opinion.judge(victim=next(member for member in etcd if member in plan))
         counts["faults"] += len(plan)
         assert sorted(agent.targets()) == sorted(names)
 
@@ -171,3 +171,4 @@ def test_random_faults_bring_no_wrong_verdict_and_no_growth(lab, clients):
     print(f"the longest that a verdict on etcd trailed its clients, in seconds, by how reads went: {opinion.worst_lag}")
     assert agent.server_pid() == server
     assert_flat(agent, samples)
+    assert not opinion.disagreements
