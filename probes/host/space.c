@@ -43,8 +43,8 @@ static bool ext4_has_stopped(const Site *site)
         return false;
     AUTO_FREE char *path = xasprintf("/proc/fs/ext4/%s/options", name);
     AUTO_BUFFER Buffer options = {0};
-    file_read(AT_FDCWD, path, 64 * KIB, &options);
-    return strstr(buffer_text(&options), "\nemergency_ro\n") || strstr(buffer_text(&options), "\nshutdown\n");
+    return file_read(AT_FDCWD, path, 64 * KIB, &options) == 0 &&
+           (strstr(buffer_text(&options), "\nemergency_ro\n") || strstr(buffer_text(&options), "\nshutdown\n"));
 }
 
 static bool superblock_is_read_only(const Site *site)

@@ -5,7 +5,8 @@ import stat
 from pathlib import Path
 
 import pytest
-from lab import GIB, KIB, MIB, VERSION, cgroups, osd_replies
+from lab import GIB, KIB, MIB, VERSION, as_user, cgroups, osd_replies
+from lab.trees import filesystem
 from limits import at_and_past, capped
 
 TABLE = 64 * MIB
@@ -247,3 +248,22 @@ def test_a_stack_of_devices(lab, make, extra):
     (links / f"{os.major(number)}:{os.minor(number)}").symlink_to(make(lab.mkdir("devices"), extra))
     target = checked(lab, osd(lab, "ceph-osd.7.asok", "--osd-data", data))
     assert target["ready"] and reason(target, "device") == ("Unreadable" if extra else "Present")
+
+
+@at_and_past
+def test_the_map_of_users_that_a_plain_user_compares(lab, extra):
+    table, cap = write(lab.dir / "map", "0 0 4294967295\n", 64 * KIB + extra), capped(lab)
+    lab.mount("--bind", table, f"/proc/{osd(lab).pid}/uid_map")
+    cap["wrapper"] = [*cap["wrapper"], "sh", "-c", f'mount --bind {table} /proc/$$/uid_map && exec "$@"', "sh",
+                      *as_user(1000)]
+    agent = lab.agent(config={"discover": None, "timeout": "20s"}, uid=1000, start=False)
+    assert [target["name"] for target in agent.cli_json("check", **cap)["targets"]] == ([] if extra else ["osd.7"])
+
+
+@at_and_past
+def test_the_options_of_ext4(lab, extra):
+    mounted = filesystem(lab)
+    device = Path(f"/sys/dev/block/{os.major(mounted.stat().st_dev)}:{os.minor(mounted.stat().st_dev)}").resolve()
+    cover(lab, f"/proc/fs/ext4/{device.name}/options", 64 * KIB + extra, "rw\nshutdown\n")
+    config = {"directories": [{"name": "d", "path": mounted, "owner": "0:0"}]}
+    assert reason(checked(lab, config=config), "space") == ("Sufficient" if extra else "ReadOnly")
