@@ -3,12 +3,11 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <sys/vfs.h>
 
+#include "common/address.h"
 #include "common/file.h"
 
 int dial_socket(int type)
@@ -19,13 +18,13 @@ int dial_socket(int type)
 
 int dial(int fd, const char *path)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    bool fits = strlen(path) < sizeof(address.sun_path);
+    struct sockaddr_un address;
+    bool fits = unix_address(path, &address);
     AUTO_CLOSE int handle = fits ? -1 : open(path, O_PATH | O_CLOEXEC);
     if (!fits && handle < 0)
         return -errno;
-    const char *name = fits ? path : FD_PATH(handle);
-    memcpy(address.sun_path, name, strlen(name));
+    if (!fits)
+        unix_address(FD_PATH(handle), &address);
     return connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : 0;
 }
 

@@ -4,6 +4,9 @@
 #include "probes/http.h"
 #include "probes/probe.h"
 
+/* A refused handshake or login makes a member log. */
+#define REJECTED_PAUSE MINUTE
+
 /* Over gRPC it counts one key, from the member's own copy. */
 #define GRPC_RANGE_PATH "/etcdserverpb.KV/Range"
 

@@ -3,8 +3,6 @@
 
 #include "probes/etcd/url.h"
 
-#define REJECTED_PAUSE MINUTE
-
 static HttpDone on_reply;
 
 bool cycle_is_due(const Prober *prober, Usec last, unsigned intervals)

@@ -6,8 +6,6 @@
 /* Counted in intervals. */
 #define ROUND 5
 #define METRICS_ROUND 30
-/* A refused handshake makes the other member log. */
-#define REJECTED_PAUSE MINUTE
 #define CATCH_UP_PAUSE (50 * MILLISECOND)
 
 /* A member's gateway may be off or on another port, and its status may need a login that we lack. */
